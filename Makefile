@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+
+.PHONY: demo test bench accuracy
+
+demo: .venv/installed
+	$(BIN)/selftrain simulate --plot demo.png
+
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check src tests benchmarks
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+bench: .venv/installed
+	$(TIMED) benchmarks/speed.py $(ONLY)
+
+accuracy: .venv/installed
+	$(BIN)/python benchmarks/accuracy.py $(DATA)
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

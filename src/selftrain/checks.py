@@ -1,0 +1,72 @@
+"""Checks of arguments. Each raises `ValueError`, naming the argument and what it should be."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray: TypeAlias = NDArray[np.floating[Any]]
+IntArray: TypeAlias = NDArray[np.integer[Any]]
+BoolArray: TypeAlias = NDArray[np.bool_]
+Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
+
+GIB = 2**30
+
+
+def check_number(name: str, value: object, *, low: float = 0.0, high: float = math.inf) -> float:
+    """Return `value` as a finite float in [low, high]."""
+    number = float(value) if isinstance(value, Real) else math.nan
+    if not (math.isfinite(number) and low <= number <= high):
+        allowed = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be a finite number {allowed}; got {value!r}.")
+    return number
+
+
+def check_count(name: str, value: object, *, low: int = 1, high: float = math.inf) -> int:
+    """Return `value` as an int in [low, high]. Whole floats such as 1e9 are accepted."""
+    if isinstance(value, Integral) or (isinstance(value, float) and value.is_integer()):
+        count = int(value)
+        if low <= count <= high and not isinstance(value, bool):
+            return count
+    allowed = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
+    raise ValueError(f"{name} must be a whole number {allowed}; got {value!r}.")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+    return value
+
+
+def check_floats(name: str, value: object, *ndims: int, nonnegative: bool = False) -> FloatArray:
+    """Return a finite, read-only float64 copy with one of `ndims` axes. A number counts as a vector."""
+    try:
+        array = np.array(value, ndmin=1).astype(np.float64, casting="same_kind", copy=False)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a rectangular array of real numbers.") from None
+    if array.ndim not in ndims:
+        raise ValueError(f"{name} must have {' or '.join(map(str, ndims))} axes; got shape {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinite values. Remove or replace them.")
+    if nonnegative and (array < 0).any():
+        raise ValueError(f"{name} must not be negative; the smallest is {array.min():g}.")
+    array.flags.writeable = False
+    return array
+
+
+def check_memory(n_floats: float, what: str, remedy: str) -> float:
+    """Refuse work whose arrays cannot fit. Return how many times over they would fit."""
+    needed = 8 * n_floats
+    if needed < GIB / 64:  # not worth a question to the operating system
+        return math.inf
+    import psutil
+
+    free: int = psutil.virtual_memory().available
+    if needed > free:
+        raise ValueError(
+            f"{what} needs about {needed / GIB:,.1f} GiB of memory and {free / GIB:,.1f} GiB is free. {remedy}"
+        )
+    return free / needed

@@ -1,0 +1,1 @@
+"""Data in, numbers out. Nothing here knows the true coefficients."""

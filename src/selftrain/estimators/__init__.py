@@ -1,0 +1,1 @@
+"""scikit-learn adapters over `selftrain.core`."""

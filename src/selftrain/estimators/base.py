@@ -1,0 +1,99 @@
+"""What the two estimators share: one linear model for each target."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
+
+from selftrain.checks import FloatArray, check_count, check_number
+from selftrain.estimators.rows import blocks, check_rows
+from selftrain.estimators.training import Training, check_targets
+
+
+class LinearSelfTrainer(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    n_rounds: int
+    student_ridge: float
+    batch_size: int | None
+    fit_intercept: bool
+    coef_: FloatArray
+    intercept_: FloatArray | float
+
+    def _fit_target(self, training: Training, target: int) -> dict[str, Any]:
+        """The fitted attributes for one target."""
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        unlabelled: Any = None,
+    ) -> Self:
+        """Fit labelled and unlabelled rows.
+
+        Parameters
+        ----------
+        X
+            Shape (n, p): an array, memory map, DataFrame, sparse matrix or Dask array.
+        y
+            Shape (n,) or (n, targets). NaN marks a missing label. Each target is fitted separately,
+            and the fitted attributes then gain a first axis, or become lists.
+        sample_weight
+            Weights of the labelled rows. A row of weight 0 is left out altogether.
+        groups
+            Labelled rows that share a group are held out together. Identical rows always are.
+        unlabelled
+            More unlabelled rows: a matrix like `X`, or an iterable of them, which is read once.
+        """
+        check_count("n_rounds", self.n_rounds, low=0)
+        check_number("student_ridge", self.student_ridge)
+        if self.batch_size is not None:
+            check_count("batch_size", self.batch_size, low=1 + bool(self.fit_intercept))
+        training = Training(self, X, y, sample_weight, groups, unlabelled)
+        fits = [self._fit_target(training, target) for target in range(training.n_targets)]
+        for name, first in fits[0].items():
+            values = [fit[name] for fit in fits]
+            stackable = isinstance(first, np.ndarray | float | int)
+            setattr(self, name, first if training.single_target else np.array(values) if stackable else values)
+        return self
+
+    def predict(self, X: ArrayLike) -> FloatArray:
+        """``X @ coef_.T + intercept_``, a block at a time."""
+        check_is_fitted(self, "coef_")
+        products = [block @ self.coef_.T for block in blocks(check_rows(self, X, reset=False))]
+        return np.asarray(np.concatenate(products) + self.intercept_)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R^2 on the labelled rows, averaged over the targets."""
+        predictions = self.predict(X)
+        n_rows = len(predictions)
+        targets = check_targets(y, n_rows).reshape(n_rows, -1)
+        weights = np.ones(n_rows) if sample_weight is None else np.asarray(sample_weight)
+        scores = [
+            r2_score(truth[known], guess[known], sample_weight=weights[known])
+            for truth, guess in zip(targets.T, predictions.reshape(n_rows, -1).T, strict=True)
+            if (known := ~np.isnan(truth)).any()
+        ]
+        if not scores:
+            raise ValueError("y has no labelled rows to score. Cross-validate with selftrain.LabelledKFold.")
+        return float(np.mean(scores))
+
+    def _choose_batch_size(self, training: Training, target: int, n_labelled: int, *, smallest: int) -> int:
+        """Share the unlabelled rows among the rounds, short of a ridgeless batch that would do nothing."""
+        if self.batch_size is not None:
+            return int(self.batch_size)
+        available = training.count_unlabelled(target)
+        size = n_labelled if available is None else max(available // max(self.n_rounds, 1), min(smallest, available))
+        if self.student_ridge == 0:
+            size = min(size, training.n_features // 2 + self.fit_intercept)
+        return int(max(size, 1 + self.fit_intercept))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = True
+        return tags

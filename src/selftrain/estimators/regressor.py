@@ -1,0 +1,102 @@
+"""Algorithm 1 with settings that the user chooses."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from selftrain.checks import check_number
+from selftrain.core.rounds import Paths, self_train
+from selftrain.estimators.base import LinearSelfTrainer
+from selftrain.estimators.training import Training
+
+
+class SelfTrainingRegressor(LinearSelfTrainer):
+    """Fit the labelled rows, then refit `n_rounds` times on fresh rows labelled by the last model.
+
+    Parameters
+    ----------
+    n_rounds
+        Rounds after the fit to real labels.
+    ridge, student_ridge
+        For round 0 and for later rounds, in ``|y - Xb|^2 / n + ridge |b|^2``. 0 is the minimum-norm fit.
+    batch_size
+        Unlabelled rows in each round. None shares them evenly, but keeps a ridgeless batch to half
+        the number of features, and gives a stream batches as large as the labelled set.
+    fit_intercept
+        Each fit centres its own rows, and every round's intercept comes from the labelled means.
+    shuffle, random_state
+        Whether and how to shuffle the unlabelled rows. Streams and Dask arrays are read in order.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The last round's model.
+    coef_path_, intercept_path_
+        Every round's, with ``n_rounds + 1`` rows.
+    igcv_path_, loo_path_
+        Estimates of each round's test mean squared error. iGCV is NaN if `groups` joins rows.
+    """
+
+    def __init__(
+        self,
+        n_rounds: int = 3,
+        ridge: float = 0.0,
+        student_ridge: float = 0.0,
+        batch_size: int | None = None,
+        fit_intercept: bool = True,
+        shuffle: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.n_rounds = n_rounds
+        self.ridge = ridge
+        self.student_ridge = student_ridge
+        self.batch_size = batch_size
+        self.fit_intercept = fit_intercept
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+    def _fit_target(self, training: Training, target: int) -> dict[str, Any]:
+        ridges = np.array([check_number("ridge", self.ridge)])
+        rows, n_rounds = training.labelled(target), int(self.n_rounds)
+        batch_size = self._choose_batch_size(training, target, len(rows.y), smallest=1)
+        available = training.count_unlabelled(target)
+        if available:
+            self._require_rounds(available // batch_size, batch_size)
+        paths = self_train(rows, ridges, training.batches(target, n_rounds, batch_size))
+        n_done = paths.coefs.shape[1] - 1
+        if available == 0 and n_rounds:
+            message = "There are no unlabelled rows (NaN in y), so every round repeats round 0."
+            warnings.warn(message, UserWarning, stacklevel=4)
+        else:
+            self._require_rounds(n_done, batch_size)
+        warn_of_idle_rounds(paths, batch_size)
+
+        shown = np.minimum(np.arange(n_rounds + 1), n_done)
+        coefs = paths.coefs[0, shown]
+        intercepts = rows.intercept(coefs)
+        return {
+            "coef_": coefs[-1],
+            "intercept_": float(intercepts[-1]),
+            "coef_path_": coefs,
+            "intercept_path_": intercepts,
+            "igcv_path_": paths.surface.igcv[0, shown],
+            "loo_path_": paths.surface.loo[0, shown],
+        }
+
+    def _require_rounds(self, n_filled: int, batch_size: int) -> None:
+        if n_filled < self.n_rounds:
+            raise ValueError(
+                f"The unlabelled rows fill {n_filled} of n_rounds={self.n_rounds} batches of {batch_size} rows. "
+                "Lower n_rounds or batch_size, or add unlabelled rows."
+            )
+
+
+def warn_of_idle_rounds(paths: Paths, batch_size: int) -> None:
+    if paths.idle_rounds:
+        warnings.warn(
+            f"{len(paths.idle_rounds)} of the rounds changed nothing, because a ridgeless batch of {batch_size} rows "
+            "spans all the features. Lower batch_size, or set student_ridge above 0.",
+            UserWarning,
+            stacklevel=5,
+        )

@@ -1,0 +1,115 @@
+"""Rows from arrays, memory maps, sparse matrices, Dask arrays and streams, a block at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from selftrain.checks import BoolArray, FloatArray, check_memory
+from selftrain.core.pool import Block, dense, split_rows
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "numblocks")
+
+
+def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any:
+    """Validate without copying or converting. A Dask array is checked later, as it is computed."""
+    if is_dask(X):
+        if X.ndim != 2:
+            raise ValueError(f"X must have 2 axes; got shape {X.shape}.")
+        X = X.compute_chunk_sizes() if np.isnan(X.shape).any() else X
+        return validate_data(estimator, X.rechunk({1: -1}), reset=reset, skip_check_array=True)
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_min_samples=min_rows)
+    if issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def blocks(X: Any, wanted: BoolArray | None = None) -> Iterator[Block]:
+    """The wanted rows of a checked matrix, in order. A block with no row left out is a view."""
+    if wanted is not None and not wanted.any():
+        return
+    start = 0
+    for stored in X.blocks.ravel() if is_dask(X) else [X]:
+        if wanted is not None and not wanted[start : start + stored.shape[0]].any():
+            start += stored.shape[0]
+            continue
+        if is_dask(stored):
+            stored = check_array(stored.compute(), accept_sparse="csr", ensure_min_samples=0, input_name="X")
+        for block in [stored] if issparse(stored) else split_rows(stored):
+            mask = None if wanted is None else wanted[start : start + block.shape[0]]
+            start += block.shape[0]
+            if mask is None or mask.all():
+                yield block
+            elif mask.any():
+                yield block[np.flatnonzero(mask)]
+
+
+def take_dense(X: Any, wanted: BoolArray) -> FloatArray:
+    """The wanted rows as one float64 matrix, which may be `X` itself."""
+    n, p = int(wanted.sum()), X.shape[1]
+    check_memory(6 * n * p, f"Fitting {n:,} labelled rows of {p:,} features", "Use fewer labelled rows or features.")
+    if is_dask(X):
+        return np.concatenate([dense(block) for block in blocks(X, wanted)])
+    return dense(X if wanted.all() else X[np.flatnonzero(wanted)])
+
+
+@dataclass(frozen=True)
+class Extra:
+    """The `unlabelled` argument of `fit`: at most one of a matrix at hand and a stream of blocks."""
+
+    source: Any
+    n_rows: int | None  # None for a stream of unknown length
+
+    @classmethod
+    def check(cls, estimator: Any, unlabelled: Any) -> "Extra":
+        if unlabelled is None:
+            return cls((), 0)
+        is_nested_list = isinstance(unlabelled, list) and unlabelled and np.ndim(unlabelled[0]) == 1
+        if is_nested_list or issparse(unlabelled) or hasattr(unlabelled, "__array__") and unlabelled.ndim == 2:
+            matrix = check_rows(estimator, unlabelled, reset=False, min_rows=0)
+            return cls(matrix, matrix.shape[0])
+        if isinstance(unlabelled, str) or not (isinstance(unlabelled, Iterable) or hasattr(unlabelled, "ravel")):
+            raise ValueError("unlabelled must be a matrix of rows, or an iterable of such matrices.")
+        return cls(_stream(estimator, unlabelled), None)
+
+    @property
+    def at_hand(self) -> bool:
+        """Whether rows can be read again, and in any order, at no cost."""
+        return self.n_rows is not None and not is_dask(self.source)
+
+    def blocks(self) -> Iterator[Block]:
+        return blocks(self.source) if self.n_rows else iter(self.source if self.n_rows is None else ())
+
+
+def _stream(estimator: Any, batches: Iterable[Any]) -> Iterator[Block]:
+    for batch in batches:
+        rows = batch.compute() if hasattr(batch, "compute") else batch
+        for block in blocks(check_rows(estimator, rows, reset=False, min_rows=0)):
+            yield block.copy()  # the stream may reuse its buffer
+
+
+def shuffled_blocks(X: Any, wanted: BoolArray, rng: np.random.Generator) -> Iterator[Block]:
+    order = rng.permutation(np.flatnonzero(wanted))
+    step = max(2**20 // X.shape[1], 1)
+    return (X[order[start : start + step]] for start in range(0, len(order), step))
+
+
+def rebatch(source: Iterable[Block], batch_size: int) -> Iterator[FloatArray]:
+    """Dense batches of exactly `batch_size` rows. Rows that do not fill a last batch are left."""
+    parts: list[FloatArray] = []
+    missing = batch_size
+    for block in source:
+        start = 0
+        while start < block.shape[0]:
+            parts.append(dense(block[start : start + missing]))
+            start, missing = start + len(parts[-1]), missing - len(parts[-1])
+            if not missing:
+                yield parts[0] if len(parts) == 1 else np.concatenate(parts)
+                parts, missing = [], batch_size

@@ -1,0 +1,41 @@
+"""Cross-validation for partly labelled data."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold
+
+from selftrain.checks import IntArray
+from selftrain.estimators.training import check_targets
+
+
+class LabelledKFold(BaseCrossValidator):  # type: ignore[misc]
+    """K-fold splits whose test folds hold fully labelled rows only, so that any scorer works.
+
+    Unlabelled rows are in every training set. With `groups`, no label of a test group is trained on.
+    """
+
+    __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None) -> None:
+        self.n_splits = n_splits
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def split(self, X: Any, y: Any = None, groups: ArrayLike | None = None) -> Iterator[tuple[IntArray, IntArray]]:
+        """Yield the training and test indices of each fold."""
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        missing = np.isnan(check_targets(y, n_rows)).reshape(n_rows, -1)
+        testable, has_label = np.flatnonzero(~missing.any(axis=1)), ~missing.all(axis=1)
+        units = np.arange(n_rows) if groups is None else np.asarray(groups)
+        kind = KFold if groups is None else GroupKFold
+        folds = kind(self.n_splits, shuffle=self.shuffle, random_state=self.random_state)
+        for _, test in folds.split(testable, groups=None if groups is None else units[testable]):
+            held = has_label.copy()
+            held[has_label] = np.isin(units[has_label], units[testable[test]])
+            yield np.flatnonzero(~held), testable[test]

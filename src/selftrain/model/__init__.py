@@ -1,0 +1,1 @@
+"""What is simulated: covariances, problems and schedules, with their validation."""

@@ -1,0 +1,1 @@
+"""Exact samplers of the algorithm, and the choice among them."""

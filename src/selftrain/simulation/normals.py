@@ -1,0 +1,30 @@
+"""Gaussian numbers in bulk, which most samplers spend most of their time drawing."""
+
+import math
+
+import numpy as np
+
+from selftrain.checks import FloatArray
+
+_BLOCK = 2**16  # large enough to hide call overhead, small enough to stay in cache
+
+
+def draw_normals(shape: tuple[int, ...], rng: np.random.Generator) -> FloatArray:
+    """Standard normals by a vectorised Box-Muller transform, with single-precision resolution."""
+    size = math.prod(shape)
+    if size < 1000:
+        return rng.standard_normal(shape)
+    normals = np.empty(size + size % 2)
+    for start in range(0, size, _BLOCK):
+        first, second = normals[start : start + _BLOCK].reshape(2, -1)
+        bits = rng.bit_generator.random_raw(len(first)).view(np.uint32)
+        radius, angle = bits.astype(np.float32).reshape(2, -1)
+        radius += 0.5
+        radius *= 2.0**-32
+        np.log(radius, out=radius)
+        radius *= -2
+        np.sqrt(radius, out=radius)
+        angle *= 2 * math.pi * 2.0**-32
+        np.multiply(np.cos(angle), radius, out=first)
+        np.multiply(np.sin(angle), radius, out=second)
+    return normals[:size].reshape(shape)

@@ -1,0 +1,1 @@
+"""Sweeps, tuning by theory and the figures of the paper."""

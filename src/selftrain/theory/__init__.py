@@ -1,0 +1,1 @@
+"""The deterministic risk recursion and its spiked limit."""
