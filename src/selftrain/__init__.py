@@ -13,11 +13,26 @@ _EXPORTS = {
     "estimators.regressor": ["SelfTrainingRegressor"],
     "estimators.regressor_cv": ["SelfTrainingRegressorCV"],
     "estimators.splitter": ["LabelledKFold"],
+    "files.example": ["example_table"],
+    "files.model_file": ["SavedModel", "load_model"],
     "model.covariance": ["Covariance"],
     "model.problem": ["Problem"],
     "model.schedule": ["Schedule"],
+    "plots": [
+        "plot_aspect_ratio",
+        "plot_criteria",
+        "plot_filter",
+        "plot_parts",
+        "plot_risk",
+        "plot_surface",
+        "plot_sweep",
+    ],
+    "reproduction": ["reproduce"],
     "simulation.igcv": ["SimulatedCriteria", "simulate_igcv"],
     "simulation.risk": ["SimulatedRisk", "simulate_path", "simulate_risk"],
+    "studies.cases": ["make_case"],
+    "studies.sweeps": ["sweep"],
+    "studies.tuning": ["Tuned", "best_budget_split", "best_real_weight", "best_ridge", "best_ridge_and_round"],
     "theory.curve": ["RiskCurve"],
     "theory.recursion": ["deterministic_risk", "spiked_risk"],
 }
@@ -31,14 +46,32 @@ if TYPE_CHECKING:
     from selftrain.estimators.regressor import SelfTrainingRegressor as SelfTrainingRegressor
     from selftrain.estimators.regressor_cv import SelfTrainingRegressorCV as SelfTrainingRegressorCV
     from selftrain.estimators.splitter import LabelledKFold as LabelledKFold
+    from selftrain.files.example import example_table as example_table
+    from selftrain.files.model_file import SavedModel as SavedModel
+    from selftrain.files.model_file import load_model as load_model
     from selftrain.model.covariance import Covariance as Covariance
     from selftrain.model.problem import Problem as Problem
     from selftrain.model.schedule import Schedule as Schedule
+    from selftrain.plots import plot_aspect_ratio as plot_aspect_ratio
+    from selftrain.plots import plot_criteria as plot_criteria
+    from selftrain.plots import plot_filter as plot_filter
+    from selftrain.plots import plot_parts as plot_parts
+    from selftrain.plots import plot_risk as plot_risk
+    from selftrain.plots import plot_surface as plot_surface
+    from selftrain.plots import plot_sweep as plot_sweep
+    from selftrain.reproduction import reproduce as reproduce
     from selftrain.simulation.igcv import SimulatedCriteria as SimulatedCriteria
     from selftrain.simulation.igcv import simulate_igcv as simulate_igcv
     from selftrain.simulation.risk import SimulatedRisk as SimulatedRisk
     from selftrain.simulation.risk import simulate_path as simulate_path
     from selftrain.simulation.risk import simulate_risk as simulate_risk
+    from selftrain.studies.cases import make_case as make_case
+    from selftrain.studies.sweeps import sweep as sweep
+    from selftrain.studies.tuning import Tuned as Tuned
+    from selftrain.studies.tuning import best_budget_split as best_budget_split
+    from selftrain.studies.tuning import best_real_weight as best_real_weight
+    from selftrain.studies.tuning import best_ridge as best_ridge
+    from selftrain.studies.tuning import best_ridge_and_round as best_ridge_and_round
     from selftrain.theory.curve import RiskCurve as RiskCurve
     from selftrain.theory.recursion import deterministic_risk as deterministic_risk
     from selftrain.theory.recursion import spiked_risk as spiked_risk

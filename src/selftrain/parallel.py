@@ -95,7 +95,7 @@ def run_tasks(
             finished = ((index, task()) for index, task in enumerate(tasks))
         else:
             finished = stack.enter_context(_through_joblib(tasks, n_jobs))
-        advance = stack.enter_context(_progress_bar(progress, len(tasks))) if progress else None
+        advance = stack.enter_context(progress_bar(progress, len(tasks))) if progress else None
         for index, result in finished:
             results[index] = result
             if on_result:
@@ -118,7 +118,7 @@ def _through_joblib(tasks: Sequence[Callable[[], Result]], n_jobs: int) -> Itera
 
 
 @contextmanager
-def _progress_bar(label: str, total: int) -> Iterator[Callable[[], None]]:
+def progress_bar(label: str, total: int) -> Iterator[Callable[[], None]]:
     from rich.console import Console
     from rich.progress import Progress
 

@@ -13,9 +13,11 @@ from selftrain.core.views import N_DIRECTIONS, View, filtered_views, labelled_vi
 
 _PENALTIES = np.geomspace(1.01e-9, 10, 31)  # times the sum of squares; starts where Gram matrices are safe
 _TEMPERATURE = 3.0  # no view's prior is exactly right, so its evidence counts for less
-_EVENNESS = 3.0  # pulls the stack towards equal weights, as strongly as this many rows
 _MAX_FOLDS = 25
 _TINY = 1e-300
+# The evidence misleads when the signal favours strong directions. This noisier member covers that
+# case until the pool is large enough to find them.
+_PLAIN = "raw, by held-out error"
 
 
 class Fit(NamedTuple):
@@ -34,21 +36,23 @@ def average_views(rows: Labelled, pool: Pool | None) -> tuple[Stack, Stack]:
     """The fit that uses the pool, and the fit from the labelled rows alone."""
     raw, standardised = labelled_views(rows)
     raw_teacher = _teacher(rows, raw)
-    shared = {
+    members = {
         "raw": _average_penalties(raw_teacher, raw),
-        "raw, by held-out error": _average_penalties(raw_teacher, raw, by_evidence=False),
+        _PLAIN: _average_penalties(raw_teacher, raw, by_evidence=False),
+        "standardised": _average_penalties(_teacher(rows, standardised), standardised),
     }
-    alone = _stack(rows, {**shared, "standardised": _average_penalties(_teacher(rows, standardised), standardised)})
+    alone = _stack(rows, members)
     if pool is None:
         return alone, alone
 
-    members, scalings, starts = shared, pool_scalings(rows, pool), []
+    if pool.n_rows >= 4 * len(rows.y):
+        del members[_PLAIN]
+    scalings, starts = pool_scalings(rows, pool), [_leading_directions(raw_teacher)]
     for view in scalings:
-        teacher = raw_teacher if view.name == "raw" else _teacher(rows, view)
+        teacher = _teacher(rows, view)
         members[view.name] = _average_penalties(teacher, view)
-        strong = np.count_nonzero(teacher.squares > 1e-12 * teacher.squares.max(initial=0))
-        starts.append(teacher.axes(np.eye(len(teacher.squares), min(strong, N_DIRECTIONS))))
-    for view in filtered_views(scalings, starts, pool):
+        starts.append(_leading_directions(teacher))
+    for view in filtered_views([raw, *scalings], starts, pool):
         members[view.name] = _average_penalties(_teacher(rows, view), view)
     return _stack(rows, members), alone
 
@@ -56,6 +60,11 @@ def average_views(rows: Labelled, pool: Pool | None) -> tuple[Stack, Stack]:
 def _teacher(rows: Labelled, view: View) -> Teacher:
     features = view.features(rows.X)
     return Teacher(rows, features, (np.vdot(features, features) or 1.0) * _PENALTIES)
+
+
+def _leading_directions(teacher: Teacher) -> FloatArray:
+    n_strong = int(np.count_nonzero(teacher.squares > 1e-12 * teacher.squares.max(initial=0)))
+    return teacher.axes(np.eye(len(teacher.squares), min(n_strong, N_DIRECTIONS)))
 
 
 def _average_penalties(teacher: Teacher, view: View, *, by_evidence: bool = True) -> Fit:
@@ -111,7 +120,8 @@ def _simplex_weights(residuals: FloatArray, n_groups: int) -> FloatArray:
     n_members = residuals.shape[1]
     norms = np.linalg.norm(residuals, axis=0)
     unit = max(norms.min(), 1e-12 * norms.max()) or 1.0
-    system = np.vstack([residuals / unit, np.sqrt(_EVENNESS / n_groups) * np.eye(n_members), np.ones(n_members)])
+    evenness = np.sqrt(n_members / n_groups) * np.eye(n_members)  # as strong as one row for each member
+    system = np.vstack([residuals / unit, evenness, np.ones(n_members)])
     # The loss is homogeneous, so asking softly for a sum of 1 and then rescaling is exact.
     weights = nnls(system, np.eye(1, len(system), len(system) - 1)[0])[0]
     return np.asarray(weights / weights.sum())

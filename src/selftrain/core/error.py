@@ -61,7 +61,9 @@ class ErrorEstimate:
         return float(np.sort(np.abs(self.residuals))[math.ceil(rank * len(self.residuals) / self.n_groups) - 1])
 
 
-def estimate_error(rows: Labelled, held_out: FloatArray, ridge_held_out: FloatArray, n_unlabelled: int) -> ErrorEstimate:
+def estimate_error(
+    rows: Labelled, held_out: FloatArray, ridge_held_out: FloatArray, n_unlabelled: int
+) -> ErrorEstimate:
     """Summarise the scaled held-out residuals of a fit and of ridge alone."""
     residuals = rows.given_residuals(held_out)
     losses, ridge_losses = np.square(residuals), np.square(rows.given_residuals(ridge_held_out))

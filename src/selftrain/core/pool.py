@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy import sparse
 
 from selftrain.checks import FloatArray, check_memory
 
@@ -13,13 +13,17 @@ Block: TypeAlias = Any  # rows of any numeric type, dense or CSR
 _CHEAP_SCATTER = 2000  # up to this many features, forming p x p beats rereading the rows
 
 
+def is_sparse(block: Block) -> bool:
+    return sparse.issparse(block)
+
+
 def block_rows(n_features: int) -> int:
     """Rows to handle at a time: about 8 MB, but enough for efficient products when rows are long."""
     return max(2**20 // n_features, min(128, 2**24 // n_features), 1)
 
 
 def dense(block: Block) -> FloatArray:
-    return np.asarray(block.toarray() if issparse(block) else block, dtype=np.float64, order="C")
+    return np.asarray(block.toarray() if is_sparse(block) else block, dtype=np.float64)
 
 
 def split_rows(block: Block) -> Iterator[Block]:
@@ -50,7 +54,7 @@ class Pool:
                 self._fold()
 
     def _add_powers(self, block: Block) -> None:
-        if issparse(block):
+        if is_sparse(block):
             p = block.shape[1]
             values = block.data - self._origin[block.indices]
             n_zeros = block.shape[0] - np.bincount(block.indices, minlength=p)
@@ -97,8 +101,8 @@ class Pool:
         mean_scores = mean @ vectors
         total, score_sums = np.zeros(vectors.shape), np.zeros(vectors.shape[1])
         for block in self._kept:
-            rows = block if issparse(block) else dense(block)
+            rows = block if is_sparse(block) else dense(block)
             scores = rows @ vectors - mean_scores
             total += rows.T @ scores
             score_sums += scores.sum(axis=0)
-        return (total - np.outer(mean, score_sums)) / self.n_rows
+        return np.asarray((total - np.outer(mean, score_sums)) / self.n_rows)

@@ -43,7 +43,7 @@ class RidgeSolver:
 
     def solve(self, y: FloatArray) -> FloatArray:
         first, second = self._steps
-        return second @ (first @ y)
+        return np.asarray(second @ (first @ y))
 
 
 def _well_conditioned_inverse(gram: FloatArray) -> FloatArray | None:

@@ -106,7 +106,7 @@ def self_train(rows: Labelled, ridges: FloatArray, batches: Iterable[Batch]) -> 
 
 def _own_influence(teacher: Teacher, basis: FloatArray) -> FloatArray:
     """How much each row's prediction moves with its own label: the diagonal of ``X A_t C``."""
-    return ((teacher.X @ basis) * teacher.left) @ teacher.gains
+    return np.asarray(((teacher.X @ basis) * teacher.left) @ teacher.gains)
 
 
 def _group_influence(teacher: Teacher, scores: FloatArray) -> FloatArray:
@@ -123,7 +123,7 @@ def _recentre(rows: Labelled, residuals: FloatArray) -> FloatArray:
     """Take the intercept from the other groups' means. For single rows this multiplies by n / (n - 1)."""
     constant = rows.constant[:, None]
     shift = rows.sum_groups(constant * residuals) / (1 - rows.sum_groups(constant**2))
-    return residuals + constant * shift[rows.groups]
+    return np.asarray(residuals + constant * shift[rows.groups])
 
 
 def pick_best(rows: Labelled, criterion: FloatArray, held_out: FloatArray) -> tuple[int, FloatArray]:

@@ -13,6 +13,7 @@ N_DIRECTIONS = 32  # the pool is modelled as this many spikes on a flat bulk
 BATCH_SIZE = 12  # of the rounds whose mean effect is the filter
 N_ROUNDS = 2
 _POWER_STEPS = 5
+_TRUST = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class View:
     def _filter(self, vectors: FloatArray) -> FloatArray:
         if self.directions is None or self.gains is None:
             return vectors
-        return vectors + (vectors @ self.directions * (self.gains - 1)) @ self.directions.T
+        return np.asarray(vectors + (vectors @ self.directions * (self.gains - 1)) @ self.directions.T)
 
 
 def labelled_views(rows: Labelled) -> list[View]:
@@ -44,14 +45,10 @@ def labelled_views(rows: Labelled) -> list[View]:
 
 
 def pool_scalings(rows: Labelled, pool: Pool) -> list[View]:
-    """Raw, standardised, and standardised with less weight on features that have rare large values."""
+    """Standardised, and standardised with less weight on features that have rare large values."""
     standard = _reciprocal(np.sqrt(pool.variances), rows)
     tails = np.sqrt(pool.fourth_moments) * standard
-    return [
-        View("raw", np.ones(len(standard))),
-        View("standardised", standard),
-        View("tail-scaled", _reciprocal(tails, rows)),
-    ]
+    return [View("standardised", standard), View("tail-scaled", _reciprocal(tails, rows))]
 
 
 def filtered_views(scalings: list[View], starts: list[FloatArray], pool: Pool) -> list[View]:
@@ -79,6 +76,12 @@ def filtered_views(scalings: list[View], starts: list[FloatArray], pool: Pool) -
         # Many weak directions shrink a fit as a ridge of their total variance over n would.
         bulk = max(pool.variances @ view.scales**2 - variances.sum(), 0)
         tau = effective_ridge(variances, batch_size, bulk / batch_size)
+        # A row inflates its own score on each direction by about this much variance, and new rows do
+        # not. Filtering directions near that level would flatter the held-out error.
+        own_variance = (bulk + variances[0]) / max(pool.n_rows - len(variances), 1)
+        variances = np.maximum(variances, _TRUST * own_variance)
+        if variances[-1] == variances[0]:
+            continue
         kept, lost = variances / (variances + tau), tau / (variances + tau)
         # Gains are relative to the weakest direction found, which the rest are taken to resemble.
         for name, gains in [("self-trained", (kept / kept[0]) ** N_ROUNDS), ("damped", (lost / lost[0]) ** 0.25)]:

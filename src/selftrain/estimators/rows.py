@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from selftrain.checks import BoolArray, FloatArray, check_memory
-from selftrain.core.pool import Block, dense, split_rows
+from selftrain.core.pool import Block, dense, is_sparse, split_rows
 
 
 def is_dask(X: Any) -> bool:
@@ -25,7 +24,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
         X = X.compute_chunk_sizes() if np.isnan(X.shape).any() else X
         return validate_data(estimator, X.rechunk({1: -1}), reset=reset, skip_check_array=True)
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_min_samples=min_rows)
-    if issparse(X) and not X.has_canonical_format:
+    if is_sparse(X) and not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     return X
@@ -42,7 +41,7 @@ def blocks(X: Any, wanted: BoolArray | None = None) -> Iterator[Block]:
             continue
         if is_dask(stored):
             stored = check_array(stored.compute(), accept_sparse="csr", ensure_min_samples=0, input_name="X")
-        for block in [stored] if issparse(stored) else split_rows(stored):
+        for block in [stored] if is_sparse(stored) else split_rows(stored):
             mask = None if wanted is None else wanted[start : start + block.shape[0]]
             start += block.shape[0]
             if mask is None or mask.all():
@@ -72,7 +71,7 @@ class Extra:
         if unlabelled is None:
             return cls((), 0)
         is_nested_list = isinstance(unlabelled, list) and unlabelled and np.ndim(unlabelled[0]) == 1
-        if is_nested_list or issparse(unlabelled) or hasattr(unlabelled, "__array__") and unlabelled.ndim == 2:
+        if is_nested_list or is_sparse(unlabelled) or (hasattr(unlabelled, "__array__") and unlabelled.ndim == 2):
             matrix = check_rows(estimator, unlabelled, reset=False, min_rows=0)
             return cls(matrix, matrix.shape[0])
         if isinstance(unlabelled, str) or not (isinstance(unlabelled, Iterable) or hasattr(unlabelled, "ravel")):

@@ -36,6 +36,6 @@ class LabelledKFold(BaseCrossValidator):  # type: ignore[misc]
         kind = KFold if groups is None else GroupKFold
         folds = kind(self.n_splits, shuffle=self.shuffle, random_state=self.random_state)
         for _, test in folds.split(testable, groups=None if groups is None else units[testable]):
-            held = has_label.copy()
+            held = np.zeros(n_rows, dtype=bool)
             held[has_label] = np.isin(units[has_label], units[testable[test]])
             yield np.flatnonzero(~held), testable[test]

@@ -19,7 +19,9 @@ def check_targets(y: Any, n_rows: int) -> FloatArray:
     """`y` as floats with one or two axes, where NaN marks a missing label."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    targets: FloatArray = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y")
+    targets: FloatArray = check_array(
+        y, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y"
+    )
     if len(targets) != n_rows:
         raise ValueError(f"X has {n_rows} rows and y has {len(targets)}. Give y a NaN for each unlabelled row.")
     return targets
@@ -68,7 +70,7 @@ class Training:
 
     @cached_property
     def _pool(self) -> Pool:
-        used = self._known.any(axis=0) | self._missing.any(axis=0)
+        used = np.asarray((self._known | self._missing).any(axis=0))
         origin = take_dense(self._X, np.arange(len(used)) == used.argmax())[0]
         borrowed = self._extra.at_hand and not is_dask(self._X)
         return Pool(chain(blocks(self._X, used), self._extra.blocks()), origin, borrowed=borrowed)

@@ -44,7 +44,7 @@ class Directions:
         return vectors
 
     def _reflect(self, vectors: FloatArray) -> FloatArray:
-        return vectors - 2 * (vectors @ self._mirrors) @ self._mirrors.T
+        return np.asarray(vectors - 2 * (vectors @ self._mirrors) @ self._mirrors.T)
 
     @cached_property
     def _mirrors(self) -> FloatArray:

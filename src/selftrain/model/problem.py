@@ -32,12 +32,7 @@ class Problem:
 
     @classmethod
     def spiked(
-        cls,
-        n_features: int,
-        spikes: ArrayLike,
-        signal: ArrayLike,
-        noise_std: float = 1.0,
-        bulk_signal: float = 0.0,
+        cls, n_features: int, spikes: ArrayLike, signal: ArrayLike, noise_std: float = 1.0, bulk_signal: float = 0.0
     ) -> Self:
         """A spiked problem that allocates nothing of size `n_features`.
 

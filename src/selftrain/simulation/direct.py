@@ -21,9 +21,7 @@ class DirectSampler(Sampler):
     name = "direct"
     batch_floats = 2**18
 
-    def __init__(
-        self, problem: Problem, rounds: list[Round], rows: str | ArrayLike, degrees_of_freedom: float
-    ) -> None:
+    def __init__(self, problem: Problem, rounds: list[Round], rows: str | ArrayLike, degrees_of_freedom: float) -> None:
         super().__init__(problem, rounds)
         self.degrees_of_freedom = check_number("degrees_of_freedom", degrees_of_freedom)
         if degrees_of_freedom <= 2:

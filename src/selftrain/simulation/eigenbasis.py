@@ -29,9 +29,7 @@ class EigenbasisSampler(Sampler):
     def shrinking_cost(self, step: Round) -> Cost: ...
 
     @abstractmethod
-    def shrink(
-        self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator
-    ) -> FloatArray:
+    def shrink(self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator) -> FloatArray:
         """`fit` for a round that does not span the features; `variances` are positive and descend."""
 
     @cached_property
@@ -45,7 +43,7 @@ class EigenbasisSampler(Sampler):
     def risk(self, estimates: FloatArray) -> FloatArray:
         if self.basis is None:
             return self.problem.risk(estimates)
-        return np.square(estimates - self.coef) @ self.problem.covariance.eigenvalues
+        return np.asarray(np.square(estimates - self.coef) @ self.problem.covariance.eigenvalues)
 
     def cost(self, step: Round) -> Cost:
         p = self.problem.n_features

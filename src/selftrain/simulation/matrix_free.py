@@ -49,9 +49,7 @@ class MatrixFreeSampler(EigenbasisSampler):
         per_step = 1.5e-6 + 2e-8 * k + spans * p * (1.4e-8 + 1.1e-9 * k)
         return Cost(1e-4 + k * (1e-4 + 5e-5 * spans), k * per_step, (2 * spans * p + 3 * k) * (k + 4))
 
-    def shrink(
-        self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator
-    ) -> FloatArray:
+    def shrink(self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator) -> FloatArray:
         split = self._splitting(step)
         (n_trials, p), n, room = teachers.shape, step.n_samples, split.n_steps + 4
         resolvent: Resolvent = (
@@ -77,7 +75,7 @@ class MatrixFreeSampler(EigenbasisSampler):
         solution = solve_fixed_point(
             lambda coordinates: resolvent.reveal(contrast * scatter(coordinates)), resolvent.reveal(source), room
         )
-        return (whitened + scatter(solution)) * (stds / shifted)
+        return np.asarray((whitened + scatter(solution)) * (stds / shifted))
 
 
 def _split(step: Round) -> _Splitting:

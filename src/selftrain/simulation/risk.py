@@ -34,19 +34,22 @@ class SimulatedRisk:
     @property
     def std(self) -> FloatArray:
         """The standard deviation over trials, with ddof=1. NaN for a single trial."""
-        return sample_std(self.risks)
+        return np.asarray(self.standard_error * np.sqrt(len(self.risks)))
 
     @property
     def standard_error(self) -> FloatArray:
-        return np.asarray(self.std / np.sqrt(len(self.risks)))
+        return standard_error(self.risks)
 
     @property
     def best_round(self) -> int:
         return int(np.argmin(self.mean))
 
 
-def sample_std(trials: FloatArray) -> FloatArray:
-    return trials.std(axis=0, ddof=1) if len(trials) > 1 else np.full(trials.shape[1], np.nan)
+def standard_error(trials: FloatArray) -> FloatArray:
+    """Of the mean over the first axis."""
+    if len(trials) < 2:
+        return np.full(trials.shape[1:], np.nan)
+    return np.asarray(trials.std(axis=0, ddof=1) / np.sqrt(len(trials)))
 
 
 def simulate_risk(

@@ -44,7 +44,7 @@ class SpikedSampler(Sampler):
         return self.frame.coef
 
     def risk(self, estimates: FloatArray) -> FloatArray:
-        return np.square(estimates - self.coef) @ self.frame.test_variances
+        return np.asarray(np.square(estimates - self.coef) @ self.frame.test_variances)
 
     def fit(self, teachers: FloatArray, step: Round, rng: np.random.Generator) -> FloatArray:
         variances, rotation = self.frame.spectra[step.covariance]

@@ -44,11 +44,7 @@ def plan_trials(sampler: Sampler, n_trials: int) -> Plan:
 
 
 def run_trials(
-    plan: Plan,
-    run_batch: Callable[[int, np.random.Generator], FloatArray],
-    rng: Seed,
-    n_jobs: int,
-    progress: bool,
+    plan: Plan, run_batch: Callable[[int, np.random.Generator], FloatArray], rng: Seed, n_jobs: int, progress: bool
 ) -> FloatArray:
     """Call `run_batch` with each batch's size and generator, and stack the results by trial."""
     if check_count("n_jobs", n_jobs, low=-1) == 0:

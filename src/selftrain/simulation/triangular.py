@@ -25,9 +25,7 @@ class TriangularSampler(EigenbasisSampler):
         seconds = 2e-6 + 8e-9 * n * p + 2.6e-11 * n * n * p + 8e-9 * n * n + 1.5e-11 * n**3
         return Cost(6e-5, seconds, 2 * n * (p + n))
 
-    def shrink(
-        self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator
-    ) -> FloatArray:
+    def shrink(self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator) -> FloatArray:
         n_trials, p = teachers.shape
         n = min(step.n_samples, p)
         index = np.arange(n)

@@ -101,14 +101,14 @@ def _refit(
     rotation, kept = filter_.rotation, filter_.kept
     if rotation is not None:
         mean, variance = mean @ rotation, rotation.T @ variance @ rotation
-    noise = noise_std**2 + filter_.leak @ (np.square(mean) + _diagonal(variance))
+    noise = noise_std**2 + float(filter_.leak @ (np.square(mean) + _diagonal(variance)))
     noise = noise / filter_.spare_samples if filter_.spare_samples else 0.0
     mean = kept * mean
     variance *= np.square(kept) if variance.ndim == 1 else np.outer(kept, kept)
     _diagonal(variance)[:] += noise * filter_.spread
     if rotation is not None:
         mean, variance = rotation @ mean, rotation @ variance @ rotation.T
-    return mean, variance, float(noise)
+    return mean, variance, noise
 
 
 def _diagonal(variance: FloatArray) -> FloatArray:

@@ -1,0 +1,127 @@
+"""The commands for practitioners: fit, predict and example."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+import selftrain as st
+from selftrain.cli.terminal import say, to_json
+from selftrain.output import atomic_path, check_outputs
+
+MAX_FIT_SIDE = 20_000  # of the Gram matrix that is decomposed
+
+_FILES = "Reading files"
+TablePath = Annotated[Path, Argument(help="CSV, TSV, text, Excel, Parquet or NumPy, with a row for each sample.")]
+IdColumn = Annotated[str | None, Option("--id", help="The column of sample IDs, if it is not obvious.")]
+Sheet = Annotated[str | None, Option(help="The sheet of TABLE, if it has several.", rich_help_panel=_FILES)]
+Encoding = Annotated[str | None, Option(help="If not UTF-8, UTF-16 or Windows-1252.", rich_help_panel=_FILES)]
+Separator = Annotated[str | None, Option(help="The character between cells, or 'tab'.", rich_help_panel=_FILES)]
+Decimal = Annotated[str | None, Option(help="The decimal mark: '.' or ','.", rich_help_panel=_FILES)]
+_PAPER = "The paper's rounds"
+
+
+def fit(
+    table: TablePath,
+    target: Annotated[list[str], Option("--target", "-t", help="The column to predict. Repeat it for several.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the model here.")] = None,
+    labels: Annotated[Path | None, Option(help="A second file that holds the targets, joined by ID.")] = None,
+    unlabelled: Annotated[Path | None, Option(help="A file of more rows, without targets.")] = None,
+    id_column: IdColumn = None,
+    features: Annotated[list[str] | None, Option(help="Use only these: a,b or 'nm*' or first:last.")] = None,
+    drop: Annotated[list[str] | None, Option(help="Leave these out; written like --features.")] = None,
+    groups: Annotated[str | None, Option(help="The column whose equal values are held out together.")] = None,
+    weights: Annotated[str | None, Option(help="The column of weights for the labelled rows.")] = None,
+    plot: Annotated[Path | None, Option(help="Write a picture of the fit: .png, .pdf or .svg.")] = None,
+    json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
+    sheet: Sheet = None,
+    labels_sheet: Annotated[str | None, Option(help="The sheet of --labels.", rich_help_panel=_FILES)] = None,
+    unlabelled_sheet: Annotated[str | None, Option(help="The sheet of --unlabelled.", rich_help_panel=_FILES)] = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    criterion: Annotated[
+        str, Option(help="average predicts best; loo or igcv keeps the paper's best round.", rich_help_panel=_PAPER)
+    ] = "average",
+    rounds: Annotated[int, Option(min=0, help="The most rounds to try.", rich_help_panel=_PAPER)] = 10,
+    batch_size: Annotated[int | None, Option(help="Unlabelled rows a round.", rich_help_panel=_PAPER)] = None,
+    seed: Annotated[int, Option(min=0, help="Shuffles the unlabelled rows.", rich_help_panel=_PAPER)] = 0,
+) -> None:
+    """Fit a table in which an empty or NA target marks an unlabelled row, and say how well it will predict."""
+    from selftrain.checks import check_choice
+    from selftrain.files.dataset import Roles, read_dataset
+    from selftrain.files.sources import ReadOptions, Source
+
+    check_outputs([output, plot], [table, labels, unlabelled])
+    check_choice("--criterion", criterion, ("average", "loo", "igcv"))
+    options = ReadOptions(encoding, separator, decimal)
+    data = read_dataset(
+        Source(table, sheet, options),
+        Roles(target, id_column, groups, weights, features or (), drop or ()),
+        Source(labels, labels_sheet, options) if labels else None,
+        Source(unlabelled, unlabelled_sheet, options) if unlabelled else None,
+    )
+    if min(data.labelled.sum(axis=0).max(), len(data.features)) > MAX_FIT_SIDE:
+        raise ValueError(f"Labelled rows and features are both over the limit of {MAX_FIT_SIDE:,}. Keep fewer of one.")
+
+    from selftrain.cli.report import build_report, draw_report, print_report
+
+    def fitted(criterion: str) -> st.SelfTrainingRegressorCV:
+        estimator = st.SelfTrainingRegressorCV(criterion, n_rounds=rounds, batch_size=batch_size, random_state=seed)
+        return estimator.fit(data.X, data.y, data.weights, data.groups)
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        estimator = fitted(criterion)
+        by_round = fitted("loo") if criterion == "average" else estimator
+    data.notes += dict.fromkeys(str(warning.message) for warning in caught)
+    model = st.SavedModel.from_estimator(estimator, data.targets, data.features, data.id_columns)
+    report = build_report(data, model, by_round, criterion)
+    if output:
+        model.save(output)
+    if plot:
+        draw_report(report, data, model, plot)
+    if json:
+        echo(to_json(report))
+    else:
+        print_report(report)
+        say(f"Wrote the model to {output}." if output else "No model was saved. Add --output to keep it.")
+
+
+def predict(
+    model: Annotated[Path, Argument(help="A file written by selftrain fit.")],
+    table: TablePath,
+    output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")],
+    coverage: Annotated[float, Option(help="The share of true values that the intervals should hold.")] = 0.9,
+    id_column: IdColumn = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+) -> None:
+    """Write a prediction and an interval for each row of a table."""
+    from selftrain.files.predictions import write_predictions
+    from selftrain.files.sources import ReadOptions, Source
+
+    check_outputs([output], [model, table])
+    if output.suffix.lower() in (".xlsx", ".xls", ".parquet", ".npy", ".npz"):
+        raise ValueError(f"Predictions are written as CSV. Name the output {output.with_suffix('.csv')}.")
+    saved = st.load_model(model)
+    if any(error.half_width(coverage) == float("inf") for error in saved.errors):
+        say(f"Note: there were too few labels to bound {coverage:.0%} intervals. Lower --coverage.", err=True)
+    source = Source(table, sheet, ReadOptions(encoding, separator, decimal))
+    n_rows = write_predictions(saved, source, output, coverage, id_column)
+    say(f"Wrote {n_rows:,} rows, with {100 * coverage:g}% intervals, to {output}.")
+
+
+def example(
+    output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")] = Path("example.csv"),
+) -> None:
+    """Write a small table of simulated spectra to try fit and predict on."""
+    check_outputs([output])
+    if output.exists():
+        raise ValueError(f"{output} exists already. Remove it, or choose another --output.")
+    with atomic_path(output) as temporary:
+        st.example_table().to_csv(temporary, index=False)
+    say(f"Wrote {output}. Next: selftrain fit {output} --target sugar --output model.json")

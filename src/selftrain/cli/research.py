@@ -1,0 +1,201 @@
+"""The commands for researchers: simulate, sweep and reproduce."""
+
+import csv
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, echo
+
+import selftrain as st
+from selftrain.cli.terminal import say, show_table, to_json
+from selftrain.output import atomic_path, check_outputs
+
+Trials = Annotated[int, Option("--trials", "--n-trials", help="Simulated runs; 0 for theory alone.")]
+SeedOption = Annotated[int, Option(min=0, help="Seed of the random numbers.")]
+Jobs = Annotated[int, Option(help="Workers; -1 uses all cores.")]
+
+
+def simulate(
+    covariance: Annotated[
+        str, Option(help="spiked, power-law, ar1, identity, or a .npy file of variances or of a matrix.")
+    ] = "spiked",
+    spikes: Annotated[str | None, Option(help="Spike variances, such as 25,5.", show_default="25")] = None,
+    exponent: Annotated[float | None, Option(help="Of the power law.", show_default="1")] = None,
+    correlation: Annotated[float | None, Option(help="Of AR(1).", show_default="0.5")] = None,
+    signal: Annotated[
+        str | None, Option(help="Coefficients on the spikes, or the first ones.", show_default="1 each, or ten 1s")
+    ] = None,
+    bulk_signal: Annotated[float, Option(help="Norm of the coefficients off the spikes.")] = 0.0,
+    noise_std: Annotated[float, Option("--noise-std", "--noise", help="Of the real labels.")] = 1.0,
+    n_samples: Annotated[str, Option("--n-samples", "-n", help="Rows a round: one value, or one each.")] = "500",
+    n_features: Annotated[int | None, Option("--n-features", "-p", show_default="twice the rows")] = None,
+    aspect_ratio: Annotated[float | None, Option(help="p/n, in place of --n-features.")] = None,
+    ridge: Annotated[str, Option(help="One value, or one for each round from 0.")] = "0",
+    rounds: Annotated[int, Option("--rounds", "--n-rounds", help="Rounds after round 0.")] = 20,
+    label_noise_std: Annotated[float, Option(help="Noise added to pseudo-labels.")] = 0.0,
+    real_weight: Annotated[float, Option(help="Share of real labels in later rounds.")] = 0.0,
+    rows: Annotated[str, Option(help="gaussian, rademacher or student-t.")] = "gaussian",
+    degrees_of_freedom: Annotated[float, Option(help="Of student-t rows.")] = 5.0,
+    method: Annotated[str, Option(help="auto, spiked, matrix-free, triangular or direct.")] = "auto",
+    trials: Trials = 200,
+    seed: SeedOption = 0,
+    jobs: Jobs = -1,
+    plot: Annotated[Path | None, Option(help="Write a picture: .png, .pdf or .svg.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the numbers: .csv or .json.")] = None,
+    json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
+) -> None:
+    """Print theory beside simulation, round by round. The default is the paper's headline case."""
+    from selftrain.studies.sweeps import risk_columns
+
+    matrix_path = Path(covariance) if covariance.lower().endswith(".npy") else None
+    check_outputs([plot, output], [matrix_path])
+    if output and output.suffix.lower() not in (".csv", ".json"):
+        raise ValueError(f"--output must end in .csv or .json; got {output}.")
+    case = st.make_case(
+        covariance=_load_covariance(matrix_path) if matrix_path else covariance,
+        spikes=_numbers("--spikes", spikes),
+        exponent=exponent,
+        correlation=correlation,
+        signal=_numbers("--signal", signal),
+        bulk_signal=bulk_signal,
+        noise_std=noise_std,
+        n_samples=_numbers("--n-samples", n_samples),
+        n_features=n_features,
+        aspect_ratio=aspect_ratio,
+        n_rounds=rounds,
+        ridge=_numbers("--ridge", ridge),
+        label_noise_std=label_noise_std,
+        real_weight=real_weight,
+    )
+    simulated = (
+        st.simulate_risk(*case, trials, seed, method, rows=rows, degrees_of_freedom=degrees_of_freedom, n_jobs=jobs)
+        if trials
+        else None
+    )
+    theory = st.deterministic_risk(*case)
+    columns = risk_columns(theory, simulated)
+    sampler = columns.pop("sampler")[0]
+    summary = to_json({"best_round": theory.best_round, "method": sampler, "n_trials": trials, **columns})
+
+    if plot:
+        from selftrain.plots import new_figure, save_figure
+
+        figure, (left, right) = new_figure(2)
+        st.plot_risk(theory, *[simulated] if simulated else [], ax=left)
+        st.plot_parts(theory, ax=right)
+        save_figure(figure, plot)
+    if output:
+        with atomic_path(output) as temporary, temporary.open("w", newline="") as file:
+            if output.suffix.lower() == ".json":
+                file.write(summary + "\n")
+            else:
+                csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+    if json:
+        echo(summary)
+        return
+    say(
+        f"p = {case[0].n_features:,}, n = {n_samples}"
+        + (f"; {trials:,} trials by the {sampler} sampler" * bool(trials))
+    )
+    show_table([name.replace("_", " ") for name in columns], zip(*columns.values(), strict=True))
+    best = theory.best_round
+    say(
+        f"Best round: {best} by theory (risk {theory.total[best]:.4g})"
+        + (f", {simulated.best_round} by simulation." if simulated else ".")
+    )
+
+
+def sweep(
+    settings: Annotated[
+        list[str],
+        Argument(
+            help="NAME=VALUES for any setting of simulate, such as aspect_ratio=0.5:3:11 (from, to, count), "
+            "ridge=0,0.1 (a list) or spikes=25/5 (one point with two spikes)."
+        ),
+    ],
+    output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")],
+    trials: Trials = 200,
+    seed: SeedOption = 0,
+    jobs: Jobs = -1,
+    scheduler: Annotated[str | None, Option(help="Address of a Dask scheduler to run on.")] = None,
+) -> None:
+    """Write theory and simulation for a grid of settings. Run it again to resume after an interruption."""
+    check_outputs([output])
+    grid = dict(map(_parse_setting, settings))
+    if len(grid) < len(settings):
+        raise ValueError("A setting is given twice. Put all its values in one list.")
+    checkpoint = output.with_name(f"{output.name}.unfinished")
+    with ExitStack() as stack:
+        if scheduler:
+            _use_dask(scheduler, stack)
+        table = st.sweep(grid, n_trials=trials, rng=seed, checkpoint=checkpoint, n_jobs=jobs)
+    with atomic_path(output) as temporary:
+        table.to_csv(temporary, index=False)
+    shutil.rmtree(checkpoint)
+    say(f"Wrote {len(table):,} rows to {output}.")
+
+
+def reproduce(
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")], seed: SeedOption = 0
+) -> None:
+    """Redraw the paper's linear figures, and check its claims against their numbers."""
+    outcomes = st.reproduce(output, seed)
+    say(f"{sum(outcomes.values())} of {len(outcomes)} claims hold. See {output / 'report.md'}.")
+    if not all(outcomes.values()):
+        raise Exit(1)
+
+
+def _numbers(option: str, text: str | None, separator: str = ",") -> Any:
+    """One number, a list of several, or None."""
+    if text is None:
+        return None
+    try:
+        values = [int(part) if part.strip().isdecimal() else float(part) for part in text.split(separator)]
+    except ValueError:
+        raise ValueError(f"{option} must be numbers separated by {separator!r}; got {text!r}.") from None
+    return values if len(values) > 1 else values[0]
+
+
+def _parse_setting(setting: str) -> tuple[str, list[Any]]:
+    import numpy as np
+
+    from selftrain.checks import check_count
+    from selftrain.studies.sweeps import MAX_POINTS
+
+    name, _, text = setting.partition("=")
+    name = name.replace("-", "_")
+    name = {"rounds": "n_rounds", "trials": "n_trials", "noise": "noise_std"}.get(name, name)
+    if not text or text.count(":") not in (0, 2):
+        raise ValueError(f"Write a setting as NAME=A,B,C or NAME=FROM:TO:COUNT; got {setting!r}.")
+    if name in ("covariance", "method", "rows"):
+        return name, text.split(",")
+    if ":" not in text:
+        return name, [_numbers(name, part, "/") for part in text.split(",")]
+    first, last, count = _numbers(name, text, ":")
+    values = np.linspace(first, last, check_count(f"The count of {name}", count, high=MAX_POINTS))
+    return name, [float(f"{value:.12g}") for value in values]
+
+
+def _load_covariance(path: Path) -> "st.Covariance":
+    import numpy as np
+
+    try:
+        values = np.load(path, allow_pickle=False)
+    except (ValueError, EOFError):
+        raise ValueError(f"{path} is not a NumPy array of numbers. Write it with numpy.save.") from None
+    return st.Covariance.diagonal(values) if values.ndim == 1 else st.Covariance.dense(values)
+
+
+def _use_dask(address: str, stack: ExitStack) -> None:
+    from importlib import import_module
+
+    from joblib import parallel_config
+
+    try:
+        distributed = import_module("distributed")
+    except ImportError:
+        raise ValueError('--scheduler needs Dask. In the checkout, run: pip install ".[dask]"') from None
+    stack.enter_context(distributed.Client(address))
+    stack.enter_context(parallel_config(backend="dask"))

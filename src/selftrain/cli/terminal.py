@@ -1,0 +1,31 @@
+"""Printing. Users' text is shown as it is, and is never taken for markup or a control code."""
+
+import json
+import math
+from collections.abc import Iterable, Sequence
+
+import typer
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    typer.echo(printable(text), err=err)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    cells = [list(header), *([_format(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _format(value: object) -> str:
+    return ("-" if math.isnan(value) else f"{value:#.4g}".rstrip(".")) if isinstance(value, float) else str(value)
+
+
+def to_json(value: object) -> str:
+    """Strict JSON, in which an infinite or undefined number is null."""
+    return json.dumps(json.loads(json.dumps(value), parse_constant=lambda _: None), indent=2)

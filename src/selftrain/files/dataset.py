@@ -1,0 +1,231 @@
+"""Features, targets, groups and weights from a lab's files, with an account of what was read."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from selftrain.checks import GIB, FloatArray, check_memory
+from selftrain.files.columns import find_id_columns, id_key, is_unnamed, select_columns
+from selftrain.files.numbers import MISSING
+from selftrain.files.sources import Source
+from selftrain.files.table import Table, list_some
+
+MAX_FIT_BYTES = 16 * GIB
+_FEATURE_REMEDY = (
+    "Features must be numbers: correct or recode the cell (letter genotypes as 0, 1, 2), remove any extra "
+    "header or summary row, or leave the column out with --drop. If it holds sample names, pass it as --id."
+)
+_TARGET_REMEDY = "Give a number, or leave the cell empty or NA for an unlabelled row."
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the user named."""
+
+    targets: Sequence[str]
+    id: str | None = None
+    groups: str | None = None
+    weights: str | None = None
+    features: Sequence[str] = ()
+    drop: Sequence[str] = ()
+
+
+@dataclass
+class Dataset:
+    """`y` has a column for each target, with NaN for a missing label."""
+
+    X: FloatArray
+    y: FloatArray
+    weights: FloatArray | None
+    groups: NDArray[Any] | None
+    features: list[str]
+    targets: list[str]
+    id_columns: list[str]
+    set_aside: dict[str, str]
+    notes: list[str]
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        """Which labels take part in the fit, in the shape of `y`."""
+        return ~np.isnan(self.y) & (True if self.weights is None else self.weights[:, None] > 0)
+
+
+@dataclass
+class _Read:
+    """The wanted columns of one table, under the names that the user gave them."""
+
+    X: list[FloatArray] = field(default_factory=list)
+    values: dict[str, list[Any]] = field(default_factory=dict)
+    ids: dict[int, list[str]] = field(default_factory=dict)
+
+
+def read_dataset(
+    source: Source, roles: Roles, labels_source: Source | None = None, unlabelled: Source | None = None
+) -> Dataset:
+    for each, *_ in filter(None, (source, unlabelled)):
+        if each.is_file() and each.stat().st_size > MAX_FIT_BYTES:
+            raise ValueError(f"{each} is over the limit of {MAX_FIT_BYTES // GIB} GiB for fitting. Keep fewer rows.")
+    named = [*roles.targets, *filter(None, (roles.groups, roles.weights))]
+    labels = None if labels_source is None else Table(labels_source, named)
+    table = Table(source, [*filter(None, [roles.id])] if labels else named)
+    holder = labels or table
+    targets = [holder.names[holder.require(name)] for name in roles.targets]
+    if len(set(targets)) < len(targets):
+        raise ValueError("A target is named twice. Give each --target once.")
+    joined = [name for name in named if labels and labels.find(name) is not None]
+    own = {name: table.require(name) for name in named if name not in joined}
+
+    label_ids = _id_columns(labels, roles, [labels.require(name) for name in joined]) if labels else {}
+    if roles.id and not (labels and labels.find(roles.id) is not None):
+        table.require(roles.id)
+    ids = _id_columns(table, roles, [index for name, index in own.items() if name != roles.groups])
+    if labels:
+        label_ids = label_ids or {0: "ID"}
+        namesakes = (table.find(labels.names[index]) for index in label_ids if labels.names[index])
+        ids = {index: "ID" for index in namesakes if index is not None} | ids
+    features, set_aside = _choose_features(table, roles, named, ids)
+    names = [table.names[index] for index in features]
+    table.require_features(names)  # predictions match features by name, so names must be distinct
+
+    read = _read(table, features, own, list(ids), roles)
+    notes: list[str] = []
+    row_ids = next(iter(read.ids.values()), None)
+    if labels:
+        found = _read(labels, [], {name: labels.require(name) for name in joined}, list(label_ids), roles)
+        row_ids = _join(read, found, table, labels, notes)
+    y = np.column_stack([read.values[name] for name in roles.targets]).astype(float)
+    labelled = ~np.isnan(y).all(axis=1)
+    for name, column in zip(targets, y.T, strict=True):
+        if np.isnan(column).all():
+            raise ValueError(f"No row has a value for {name!r}, so there are no labelled rows. Fill some in.")
+    weights = None if roles.weights is None else np.array(read.values[roles.weights], dtype=float)
+    if weights is not None and not (weights[labelled] >= 0).all():
+        raise ValueError(f"Column {roles.weights!r} must give each labelled row a weight of 0 or more.")
+    groups = _groups(read.values[roles.groups] if roles.groups else row_ids, labelled, roles, notes)
+
+    if unlabelled is not None:
+        extra = Table(unlabelled, names[:5])
+        present = {name: index for name in roles.targets if (index := extra.find(name)) is not None}
+        more = _read(extra, extra.require_features(names), present, [], roles)
+        if any(not np.isnan(values).all() for values in more.values.values()):
+            notes.append(f"The target values in {extra.path} were not used: its rows count as unlabelled.")
+        read.X += more.X
+        n_more = sum(map(len, more.X))
+        y = np.pad(y, [(0, n_more), (0, 0)], constant_values=np.nan)
+        weights, groups = (None if values is None else np.pad(values, (0, n_more)) for values in (weights, groups))
+    X = np.concatenate(read.X)
+    return Dataset(X, y, weights, groups, names, targets, [table.names[index] for index in ids], set_aside, notes)
+
+
+def _id_columns(table: Table, roles: Roles, taken: list[int]) -> dict[int, str]:
+    found = find_id_columns(table, taken)
+    given = table.find(roles.id) if roles.id else None
+    return found if given is None else {given: "ID"} | found
+
+
+def _choose_features(
+    table: Table, roles: Roles, named: list[str], ids: dict[int, str]
+) -> tuple[list[int], dict[str, str]]:
+    """The feature columns, and the reason why each other column is not one."""
+    everything = range(len(table.names))
+    reasons = dict(ids)
+    if roles.features:
+        chosen = select_columns(table, roles.features)
+        by_name = {table.find(name) for choice in roles.features for name in [choice, *choice.split(",")]}
+        reasons = {index: "not in --features" for index in everything if index not in chosen}
+        reasons |= {index: reason for index, reason in ids.items() if index not in by_name}
+    reasons |= dict.fromkeys(select_columns(table, roles.drop), "dropped")
+    for name in named:
+        if (index := table.find(name)) is not None:
+            reasons[index] = "target" if name in roles.targets else "groups" if name == roles.groups else "weights"
+    features = [index for index in everything if index not in reasons and not is_unnamed(table.names[index])]
+    if not features:
+        raise ValueError(f"{table.path} has no feature columns left. Check the separator, --features and --drop.")
+    shown = sorted((index, reason) for index, reason in reasons.items() if reason != "target")
+    return features, {table.names[index] or f"column {index + 1}": reason for index, reason in shown}
+
+
+def _read(table: Table, features: list[int], named: dict[str, int], ids: list[int], roles: Roles) -> _Read:
+    read = _Read(values={name: [] for name in named}, ids={index: [] for index in ids})
+    columns, n_values = np.array(features), 0
+    for block in table.blocks():
+        if features:
+            read.X.append(block.numbers(columns, _FEATURE_REMEDY))
+            n_values += read.X[-1].size
+            check_memory(n_values, f"Holding {table.path}", "Keep fewer unlabelled rows.")
+        for name, index in named.items():
+            is_text = name == roles.groups and name not in roles.targets
+            remedy = _TARGET_REMEDY if name in roles.targets else "Give a weight of 0 or more."
+            read.values[name].extend(
+                block.text(index) if is_text else block.numbers([index], remedy, may_be_missing=True)[:, 0].tolist()
+            )
+        for index, texts in read.ids.items():
+            texts += block.text(index)
+    return read
+
+
+def _join(read: _Read, found: _Read, table: Table, labels: Table, notes: list[str]) -> list[str]:
+    """Copy the labels file's values into `read` by ID, and return the IDs that were matched on."""
+    if not read.ids:
+        raise ValueError(f"{table.path} has no ID column to join {labels.path} on. Name it with --id.")
+    pairs = [(own, other) for own in read.ids for other in found.ids]
+    # Two row counters always match, and rarely mean the same samples.
+    named_pairs = [(a, b) for a, b in pairs if not (is_unnamed(table.names[a]) and is_unnamed(labels.names[b]))]
+    own, other = max(
+        named_pairs or pairs,
+        key=lambda pair: len(set(map(id_key, read.ids[pair[0]])) & set(map(id_key, found.ids[pair[1]]))),
+    )
+    row_ids, label_ids = read.ids[own], found.ids[other]
+    rows: dict[str, int] = {}
+    repeated = []
+    for row, text in enumerate(label_ids):
+        first = rows.setdefault(id_key(text), row) if text else row
+        if first != row:
+            repeated.append(text)
+            if any(repr(values[first]) != repr(values[row]) for values in found.values.values()):
+                raise ValueError(
+                    f"ID {text!r} is repeated in {labels.path} with different values. Keep one row for it."
+                )
+    matches = [rows.get(id_key(text)) for text in row_ids]
+    if all(match is None for match in matches):
+        raise ValueError(
+            f"No ID of {labels.path} ({list_some(label_ids, 3)}) is in {table.path} ({list_some(row_ids, 3)}). "
+            "Spell them alike, or name the ID column with --id."
+        )
+    for name, values in found.values.items():
+        gap = "" if isinstance(values[0], str) else np.nan
+        read.values[name] = [gap if match is None else values[match] for match in matches]
+
+    keys = set(map(id_key, row_ids))
+    for unmatched, what in [
+        (repeated, f"repeated in {labels.path}, with equal values"),
+        ([text for text in label_ids if not text or id_key(text) not in keys], f"in {labels.path} matched no row"),
+        (
+            [text for text, match in zip(row_ids, matches, strict=True) if match is None],
+            f"not in {labels.path}, so unlabelled",
+        ),
+    ]:
+        if unmatched:
+            notes.append(f"{len(unmatched):,} ID(s) {what}: {list_some(unmatched)}.")
+    return row_ids
+
+
+def _groups(
+    texts: list[str] | None, labelled: NDArray[np.bool_], roles: Roles, notes: list[str]
+) -> NDArray[Any] | None:
+    """Group numbers from the groups column or, failing that, from IDs that repeat. A blank stands alone."""
+    if texts is None:
+        return None
+    keys = [row if str(text).lower() in MISSING else id_key(str(text)) for row, text in enumerate(texts)]
+    if roles.groups is None:
+        counts = Counter(key for key, has_label in zip(keys, labelled, strict=True) if has_label)
+        repeated = list({key: text for key, text in zip(keys, texts, strict=True) if counts[key] > 1}.values())
+        if not repeated:
+            return None
+        notes.append(f"{len(repeated):,} repeated ID(s) are held out together, as replicates: {list_some(repeated)}.")
+    numbers: dict[object, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])

@@ -1,0 +1,31 @@
+import sys
+from types import SimpleNamespace
+
+import matplotlib
+import numpy as np
+import pytest
+
+from selftrain.cli.app import main
+
+matplotlib.use("agg")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(20260214)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Run the command in a scratch folder. Unless it is expected to fail, it must succeed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["selftrain", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        out, err = capsys.readouterr()
+        assert bool(exit_.value.code) == fails, out + err
+        return SimpleNamespace(out=out, err=err)
+
+    return run
