@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from matplotlib.image import imread
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info
 
 import selftrain as st
 from selftrain.files import sources
@@ -175,6 +176,13 @@ def test_an_interrupt_stops_running_tasks():
         run_tasks([endless, endless], n_jobs=2)
     signal.signal(signal.SIGINT, previous)
     assert ended == [True, True]
+
+
+@pytest.mark.parametrize("n_trials", [6, 400], ids=["brief", "long"])
+def test_blas_gets_its_threads_back(n_trials):
+    before = threadpool_info()
+    st.simulate_risk(*st.make_case(n_samples=80, n_rounds=5), n_trials, method="direct")
+    assert threadpool_info()[: len(before)] == before
 
 
 def test_heavy_libraries_load_only_when_needed():

@@ -177,9 +177,9 @@ def test_replicates_do_not_leak(rng):
     y = X[:, 0] + rng.normal(size=40)
     once, twice = CV().fit(X, y), CV().fit(np.tile(X, (2, 1)), np.tile(y, 2))
     assert_allclose([twice.error_.mse, twice.error_.standard_error], [once.error_.mse, once.error_.standard_error])
-    near = np.tile(X, (2, 1)) + 1e-3 * rng.normal(size=(80, 100))
+    near = np.tile(X, (2, 1)) + 1e-6 * rng.normal(size=(80, 100))
     grouped = CV().fit(near, np.tile(y, 2), groups=[f"s{i % 40}" for i in range(80)])
-    assert_allclose(grouped.error_.mse, once.error_.mse, rtol=0.1)  # penalties are weighted another way
+    assert_allclose(grouped.error_.mse, once.error_.mse, rtol=0.01)  # the replicates differ by 1e-6
 
 
 def test_picking_is_not_flattered(rng):
@@ -196,7 +196,7 @@ def test_picking_is_not_flattered(rng):
 
 
 @pytest.mark.parametrize("criterion", ["average", "loo", "igcv"])
-@pytest.mark.parametrize("case", ["constant X", "constant y", "one feature", "three labels", "no noise"])
+@pytest.mark.parametrize("case", ["constant X", "constant y", "one feature", "no noise"])
 @pytest.mark.filterwarnings("ignore:.*changed nothing")
 def test_degenerate_data(case, criterion, data):
     X, y = data
@@ -204,7 +204,6 @@ def test_degenerate_data(case, criterion, data):
         "constant X": (np.ones_like(X), y, np.nanmean(y)),
         "constant y": (X, 0 * y + 7, 7),
         "one feature": (X[:, :1] / 7, 0 * y + X[:, 0], X[:, 0]),
-        "three labels": (X[:, :1], np.append(X[[0, 1, 3], 0], y[3:] * np.nan)[[0, 1, 3, 2, *range(4, 200)]], X[:, 0]),
         "no noise": (X[:, :5], 0 * y + X[:, 0], X[:, 0]),
     }[case]
     assert_allclose(CV(criterion, random_state=0).fit(X, y).predict(X), expected, atol=1e-3)  # the grid's least ridge

@@ -54,7 +54,7 @@ def test_ridge_fit_matches_the_pseudo_inverse(shape, smallest, ridge, rng):
 
 
 @pytest.mark.parametrize("kind", DESIGNS)
-@pytest.mark.parametrize(("ridge", "student_ridge"), [(0, 0), (1e-9, 0.2), (0.05, 0)])
+@pytest.mark.parametrize(("ridge", "student_ridge"), [(0, 0), (1e-7, 0.2), (0.05, 0)])
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize("extras", ["", "weights", "weights and groups"])
 def test_path_and_held_out_error_match_real_refits(kind, ridge, student_ridge, intercept, extras, rng):

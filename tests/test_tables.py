@@ -78,21 +78,21 @@ def test_other_formats():
     np.save("table.npy", np.hstack([Y, X]))
     assert_array_equal(read(Source(Path("table.npy")), "0").X, X)
 
-    with pd.ExcelWriter("table.XLSX", engine="openpyxl") as book:
+    with pd.ExcelWriter("table.xlsx", engine="openpyxl") as book:
         (frame[["450", "453"]] * 2).to_excel(book, sheet_name="Old")
         frame.rename(columns={"450": 450}).to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
-    assert_clean(read(Source(Path("table.XLSX"), "data")))
+    assert_clean(read(Source(Path("table.xlsx"), "data")))
     with pytest.raises(ValueError, match=r"--sheet: \['Old', 'Data'\]"):
-        read(Source(Path("table.XLSX")))
+        read(Source(Path("table.xlsx")))
 
 
 @pytest.mark.parametrize("quote", ["", '"'])
 def test_later_chunks_follow_the_same_rules(quote, monkeypatch):
     monkeypatch.setattr(sources, "_CHUNK_CHARACTERS", 100)
-    rows = "".join(f"{quote}s{i}{quote};{i};{i % 7}\n" for i in range(9000))
+    rows = "".join(f"{quote}{i:s>99}{quote};{i};{i % 7}\n" for i in range(900))
     data = read(saved(f"id;y;x\n{rows}é;1;2,5\n".encode("cp1252")), "y")
-    assert_array_equal(data.X[:, 0], [*np.arange(9000) % 7, 2.5])
-    with pytest.raises(ValueError, match="row 9002, column 'x'"):
+    assert_array_equal(data.X[:, 0], [*np.arange(900) % 7, 2.5])
+    with pytest.raises(ValueError, match="row 902, column 'x'"):
         read(saved(f"id;y;x\n{rows}last;1;oops\n"), "y")
 
 

@@ -1,19 +1,19 @@
 """Tasks run through joblib: with progress, reproducibly, and stopping at once on Ctrl-C."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
 _current = threading.local()
-_blas_lock = threading.Lock()
-_blas_limit = ExitStack()
-_blas_users = 0
 
 
 class _Batch:
@@ -55,25 +55,18 @@ def stop_if_interrupted() -> None:
 
 
 @cache
-def _controller() -> Any:
-    return ThreadpoolController()
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread while any task runs, so rounding does not depend on the worker count."""
-    global _blas_users
-    with _blas_lock:
-        if _blas_users == 0:
-            _blas_limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _blas_users += 1
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_users -= 1
-            if _blas_users == 0:
-                _blas_limit.close()
+def single_threaded_blas() -> AbstractContextManager[object]:
+    """Hold BLAS to one thread, so that rounding does not depend on the worker count.
+
+    The limit is process-wide and only the thread that set it can lift it, so the caller of the tasks
+    sets it. Tasks then find it set, unless they run in another process.
+    """
+    blas = _blas()
+    return blas.limit(limits=1) if any(library.num_threads > 1 for library in blas.lib_controllers) else nullcontext()
 
 
 def run_tasks(
@@ -88,10 +81,9 @@ def run_tasks(
     `progress` labels a progress bar. `on_result` sees each index and result as soon as it is ready.
     """
     results: dict[int, Result] = {}
-    with ExitStack() as stack:
+    with single_threaded_blas(), ExitStack() as stack:
         finished: Iterator[tuple[int, Result]]
         if n_jobs == 1:
-            stack.enter_context(single_threaded_blas())
             finished = ((index, task()) for index, task in enumerate(tasks))
         else:
             finished = stack.enter_context(_through_joblib(tasks, n_jobs))
@@ -103,6 +95,20 @@ def run_tasks(
             if advance:
                 advance()
     return [results[index] for index in range(len(tasks))]
+
+
+def keep_freed_memory() -> None:
+    """Once glibc has freed one large block it keeps freed memory, where it would fault it in over and over."""
+    np.empty(4_000_000)
+
+
+def run_briefly(tasks: Sequence[Callable[[], Result]], n_threads: int) -> list[Result]:
+    """Run tasks on plain threads, for work so short that joblib's polling, every 10 ms, would outlast it."""
+    n_threads = min(len(tasks), (os.cpu_count() or 1) if n_threads < 0 else n_threads)
+    with single_threaded_blas(), ThreadPoolExecutor(max(n_threads - 1, 1)) as pool:
+        futures = {index: pool.submit(task) for index, task in enumerate(tasks) if index % n_threads}
+        own = {index: task() for index, task in enumerate(tasks) if index not in futures}
+        return [own[index] if index in own else futures[index].result() for index in range(len(tasks))]
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The default method: ridge in several views, averaged over penalties and stacked. See docs/estimator.md."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,13 @@ from selftrain.core.labelled import Labelled
 from selftrain.core.pool import Pool
 from selftrain.core.teacher import Teacher
 from selftrain.core.views import N_DIRECTIONS, View, filtered_views, labelled_views, pool_scalings
+from selftrain.parallel import run_briefly
 
-_PENALTIES = np.geomspace(1.01e-9, 10, 31)  # times the sum of squares; starts where Gram matrices are safe
+_PENALTIES = np.geomspace(1e-9, 10, 31)  # times the sum of squares
+_MAX_CONDITION = 2e9  # so every view goes through its Gram matrix; seven digits are plenty for an average
 _TEMPERATURE = 3.0  # no view's prior is exactly right, so its evidence counts for less
 _MAX_FOLDS = 25
+_MAX_REPLICATES = 6
 _TINY = 1e-300
 # The evidence misleads when the signal favours strong directions. This noisier member covers that
 # case until the pool is large enough to find them.
@@ -32,50 +36,63 @@ class Stack(NamedTuple):
     weights: dict[str, float]
 
 
+class _Fitted(NamedTuple):
+    """What is kept of a view once its features, which may be large, have been let go."""
+
+    members: dict[str, Fit]
+    leading_directions: FloatArray
+
+
 def average_views(rows: Labelled, pool: Pool | None) -> tuple[Stack, Stack]:
     """The fit that uses the pool, and the fit from the labelled rows alone."""
-    raw, standardised = labelled_views(rows)
-    raw_teacher = _teacher(rows, raw)
-    members = {
-        "raw": _average_penalties(raw_teacher, raw),
-        _PLAIN: _average_penalties(raw_teacher, raw, by_evidence=False),
-        "standardised": _average_penalties(_teacher(rows, standardised), standardised),
-    }
-    alone = _stack(rows, members)
+    own = labelled_views(rows)
+    scalings = [] if pool is None else pool_scalings(rows, pool)
+    fits = _fit_views(rows, [*own, *scalings], 0 if pool is None else N_DIRECTIONS)
+    # Where the features share one scale already, the raw fit stands in for the standardised one.
+    alone = _stack(rows, {**fits[0].members, "standardised": fits[len(own) - 1].members[own[-1].name]})
     if pool is None:
         return alone, alone
 
+    del fits[1 : len(own)]
+    fits += _fit_views(rows, filtered_views([own[0], *scalings], [fit.leading_directions for fit in fits], pool), 0)
+    members = {name: member for fit in fits for name, member in fit.members.items()}
     if pool.n_rows >= 4 * len(rows.y):
         del members[_PLAIN]
-    scalings, starts = pool_scalings(rows, pool), [_leading_directions(raw_teacher)]
-    for view in scalings:
-        teacher = _teacher(rows, view)
-        members[view.name] = _average_penalties(teacher, view)
-        starts.append(_leading_directions(teacher))
-    for view in filtered_views([raw, *scalings], starts, pool):
-        members[view.name] = _average_penalties(_teacher(rows, view), view)
     return _stack(rows, members), alone
 
 
-def _teacher(rows: Labelled, view: View) -> Teacher:
+def _fit_views(rows: Labelled, views: list[View], n_directions: int) -> list[_Fitted]:
+    tasks = [partial(_fit_view, rows, view, n_directions) for view in views]
+    # Eigendecompositions of middling size gain little from BLAS threads, so they run side by side instead.
+    if len(tasks) > 1 and 1e7 < rows.X.size * min(rows.X.shape) < 1e10:
+        return run_briefly(tasks, -1)
+    return [task() for task in tasks]
+
+
+def _fit_view(rows: Labelled, view: View, n_directions: int) -> _Fitted:
     features = view.features(rows.X)
-    return Teacher(rows, features, (np.vdot(features, features) or 1.0) * _PENALTIES)
-
-
-def _leading_directions(teacher: Teacher) -> FloatArray:
+    teacher = Teacher(rows, features, (np.vdot(features, features) or 1.0) * _PENALTIES, _MAX_CONDITION)
+    members = {view.name: _average_penalties(teacher, view, by_evidence=True)}
+    if view.name == "raw":
+        members[_PLAIN] = _average_penalties(teacher, view, by_evidence=False)
     n_strong = int(np.count_nonzero(teacher.squares > 1e-12 * teacher.squares.max(initial=0)))
-    return teacher.axes(np.eye(len(teacher.squares), min(n_strong, N_DIRECTIONS)))
+    return _Fitted(members, teacher.axes(np.eye(len(teacher.squares), min(n_strong, n_directions))))
 
 
-def _average_penalties(teacher: Teacher, view: View, *, by_evidence: bool = True) -> Fit:
-    # The evidence takes rows to be independent, which rows of one group are not.
-    scores, scores_without = (_evidence if by_evidence and not teacher.rows.is_grouped else _skill)(teacher)
+def _average_penalties(teacher: Teacher, view: View, *, by_evidence: bool) -> Fit:
+    # The evidence takes rows to be independent, so it gets group means. Those of large groups say too little.
+    by_evidence &= len(teacher.rows.y) <= _MAX_REPLICATES * teacher.rows.n_groups
+    scores, scores_without = (_evidence if by_evidence else _skill)(teacher)
     coef = view.coef(teacher.axes(teacher.weights @ _softmax(scores)))
     return Fit(coef, np.vecdot(teacher.held_out, _softmax(scores_without)))
 
 
 def _evidence(teacher: Teacher) -> tuple[FloatArray, FloatArray]:
-    """Each penalty's tempered log marginal likelihood: from all rows, and without each row."""
+    """Each penalty's tempered log marginal likelihood: from all rows, and without each row's group."""
+    if teacher.rows.is_grouped:
+        means = teacher.rows.group_means(teacher.X)
+        scores, scores_without = _evidence(Teacher(means, means.X, teacher.penalties, _MAX_CONDITION))
+        return scores, scores_without[teacher.rows.groups]
     n, penalties = teacher.rows.n_free, teacher.penalties
     unfit_y, gaps = teacher.unfittable
     log_det = (n - len(teacher.squares)) * np.log(penalties) - np.log(teacher.gains).sum(axis=0)

@@ -1,6 +1,6 @@
 """Labelled rows, made ready for fitting: repeats merged, centred, weighted and grouped."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -53,6 +53,14 @@ class Labelled:
             return values[order]
         return np.add.reduceat(values[order], np.searchsorted(self.groups[order], np.arange(self.n_groups)))
 
+    def group_means(self, X: FloatArray) -> "Labelled":
+        """One row for each group, from features `X` on the scale of this one's."""
+        weights = self.sum_groups(self.weights)
+        shares = np.sqrt(self.weights / weights[self.groups])
+        X, y, constant = (self.sum_groups((values.T * shares).T) for values in (X, self.y, self.constant))
+        index = self.groups[self.given_index]
+        return replace(self, X=X, y=y, weights=weights, groups=np.arange(len(y)), constant=constant, given_index=index)
+
     def given_residuals(self, scaled: FloatArray) -> FloatArray:
         """Each given row's residual, from its distinct row's scaled one."""
         predictions = self.y_mean + (self.y - scaled) / np.sqrt(self.weights)
@@ -98,7 +106,7 @@ def find_repeats(X: FloatArray) -> IntArray:
     """
     n = len(X)
     # Equal rows have equal sums, and sums are quick. Only rows that tie need a closer look.
-    _, tie, tie_sizes = np.unique(np.ascontiguousarray(X).sum(axis=1), return_inverse=True, return_counts=True)
+    _, tie, tie_sizes = np.unique(X.sum(axis=1), return_inverse=True, return_counts=True)
     twin = np.arange(n)
     seen: dict[bytes, int] = {}
     for row in np.flatnonzero(tie_sizes[tie] > 1).tolist():
@@ -117,7 +125,7 @@ def find_repeats(X: FloatArray) -> IntArray:
 def _centre(values: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
     # Shifting by a real row first makes constant columns exactly zero, whatever their size.
     centred = values - values[0]
-    offset = weights @ centred / weights.sum()
+    offset = np.einsum("i,i...", weights, centred) / weights.sum()  # BLAS would leave its threads spinning
     centred -= offset
     return centred, values[0] + offset
 

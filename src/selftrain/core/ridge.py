@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from selftrain.checks import FloatArray, check_floats, check_number
 
 # A Gram matrix loses about 1e-16 times its condition number, and results are promised to 1e-6.
-MAX_CONDITION = 1e9
+MAX_CONDITION = 1e8
+_PANEL = 128
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -31,32 +32,44 @@ class RidgeSolver:
     """Minimises ``|y - Xb|^2 + penalty |b|^2`` for many y. A penalty of 0 gives the minimum norm."""
 
     def __init__(self, X: FloatArray, penalty: float) -> None:
-        wide = X.shape[0] <= X.shape[1]
-        gram = X @ X.T if wide else X.T @ X
+        self._X, self._wide = X, X.shape[0] <= X.shape[1]
+        gram = X @ X.T if self._wide else X.T @ X
         gram.flat[:: len(gram) + 1] += penalty
-        inverse = _well_conditioned_inverse(gram)
-        if inverse is None:
-            left, squares, axes = svd_factors(X)
-            self._steps = [left.T, axes / (squares + penalty)]
-        else:
-            self._steps = [inverse, X.T] if wide else [X.T, inverse]
+        self._root = _well_conditioned_root(gram)
+        if self._root is None:
+            self._left, squares, axes = svd_factors(X)
+            self._right = axes / (squares + penalty)
 
     def solve(self, y: FloatArray) -> FloatArray:
-        first, second = self._steps
-        return np.asarray(second @ (first @ y))
+        if self._root is None:
+            return np.asarray(self._right @ (self._left.T @ y))
+        if self._wide:
+            return np.asarray(self._X.T @ _apply_inverse(self._root, y))
+        return _apply_inverse(self._root, self._X.T @ y)
 
 
-def _well_conditioned_inverse(gram: FloatArray) -> FloatArray | None:
-    """NumPy has no triangular solve, and with the inverse each later solve is one fast product."""
+def _well_conditioned_root(gram: FloatArray) -> FloatArray | None:
+    """Lower triangular R with ``R'R = gram^-1``. NumPy has no triangular solve, and products are faster."""
     try:
         with np.errstate(over="ignore", invalid="ignore"):
             root = _inverse_cholesky(gram)
-            inverse = root.T @ root
             scale = gram.diagonal().max(initial=1e-300)
-            condition = np.linalg.norm(gram / scale) * np.linalg.norm(inverse * scale)  # an upper bound
+            condition = np.linalg.norm(gram / scale) * scale * np.vdot(root, root)  # an upper bound
     except np.linalg.LinAlgError:
         return None
-    return inverse if condition < MAX_CONDITION else None
+    return root if condition < MAX_CONDITION else None
+
+
+def _apply_inverse(root: FloatArray, values: FloatArray) -> FloatArray:
+    """``R'R values``, in panels that skip most of R's zeros."""
+    starts = range(0, len(root), _PANEL)
+    half, result = np.empty(values.shape), np.empty(values.shape)
+    for start in starts:
+        stop = start + _PANEL
+        np.matmul(root[start:stop, :stop], values[:stop], out=half[start:stop])
+    for start in starts:
+        np.matmul(root[start:, start : start + _PANEL].T, half[start:], out=result[start : start + _PANEL])
+    return result
 
 
 def _inverse_cholesky(gram: FloatArray) -> FloatArray:

@@ -57,7 +57,8 @@ def generations(carried: FloatArray, batches: Iterable[Batch]) -> Iterator[Float
     for X, penalty, teacher_weight, added_labels in batches:
         stop_if_interrupted()
         labels = X @ carried
-        labels *= teacher_weight
+        if teacher_weight != 1:
+            labels *= teacher_weight
         labels[:, -1] += added_labels
         carried = RidgeSolver(X, penalty).solve(labels)
         yield carried
@@ -95,7 +96,7 @@ def self_train(rows: Labelled, ridges: FloatArray, batches: Iterable[Batch]) -> 
             igcv.append(unknown)
             loo.append(_recentre(rows, residuals + _group_influence(teacher, rows.X @ basis)))
         else:
-            own = np.einsum("ij,ji->i", rows.X, basis)[:, None] if per_label else _own_influence(teacher, basis)
+            own = np.einsum("ij,ji->i", rows.X, basis)[:, None] if per_label else _own_influence(teacher, basis, index)
             igcv.append((residuals + own.mean(axis=0) * teacher.gcv_residuals) * len(rows.y) / rows.n_free)
             loo.append(_recentre(rows, residuals + own * teacher.held_out))
 
@@ -104,9 +105,11 @@ def self_train(rows: Labelled, ridges: FloatArray, batches: Iterable[Batch]) -> 
     return Paths(np.stack(coefs).transpose(2, 0, 1), igcv_residuals, loo_residuals, surface, idle_rounds)
 
 
-def _own_influence(teacher: Teacher, basis: FloatArray) -> FloatArray:
+def _own_influence(teacher: Teacher, basis: FloatArray, round_: int) -> FloatArray:
     """How much each row's prediction moves with its own label: the diagonal of ``X A_t C``."""
-    return np.asarray(((teacher.X @ basis) * teacher.left) @ teacher.gains)
+    scores = teacher.X @ basis if round_ else teacher.left * teacher.squares
+    scores *= teacher.left
+    return np.asarray(scores @ teacher.gains)
 
 
 def _group_influence(teacher: Teacher, scores: FloatArray) -> FloatArray:

@@ -19,26 +19,28 @@ class Teacher:
     residuals, which gives their exact limit at a = 0. Results have a column for each penalty.
     """
 
-    def __init__(self, rows: Labelled, X: FloatArray, penalties: FloatArray) -> None:
+    def __init__(
+        self, rows: Labelled, X: FloatArray, penalties: FloatArray, max_condition: float = MAX_CONDITION
+    ) -> None:
         self.rows, self.X, self.penalties = rows, X, penalties
         self._axes: FloatArray | None = None
-        self.left, self.squares = self._factorise()
+        self.left, self.squares = self._factorise(max_condition)
         self.gains = 1 / (self.squares[:, None] + penalties)
         self.weights = self.gains * (rows.y @ self.left)[:, None]  # coefficients, on `axes`
         self.interpolates = len(self.squares) == rows.n_free
 
-    def _factorise(self) -> tuple[FloatArray, FloatArray]:
+    def _factorise(self, max_condition: float) -> tuple[FloatArray, FloatArray]:
         X, rows, floor = self.X, self.rows, self.penalties.min()
         if rows.n_free <= X.shape[1]:
             gram = X @ X.T
             # A negative eigenvalue sets the constant direction apart from any null direction.
             gram -= np.outer((gram.diagonal().max() or 1.0) * rows.constant, rows.constant)
             squares, left = (part[..., ::-1][..., : rows.n_free] for part in np.linalg.eigh(gram))
-            if rows.n_free and floor + squares[-1] > squares[0] / MAX_CONDITION:
+            if rows.n_free and floor + squares[-1] > squares[0] / max_condition:
                 return left.copy(), np.maximum(squares, 0)
         elif floor > 0:
             squares, right = np.linalg.eigh(X.T @ X)
-            if floor > squares[-1] / MAX_CONDITION:
+            if floor > squares[-1] / max_condition:
                 kept = np.flatnonzero(squares > 1e-15 * squares[-1])[::-1]
                 singular = np.sqrt(squares[kept])
                 self._axes = right[:, kept] * singular

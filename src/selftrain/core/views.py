@@ -39,9 +39,11 @@ class View:
 
 
 def labelled_views(rows: Labelled) -> list[View]:
-    """What can be done with no unlabelled rows: the features as given, and standardised."""
+    """What can be done with no unlabelled rows: the features as given and, if their scales differ, standardised."""
     stds = np.sqrt(np.einsum("ij,ij->j", rows.X, rows.X) / rows.weights.sum())
-    return [View("raw", np.ones(len(stds))), View("standardised", _reciprocal(stds, rows))]
+    raw, scales = View("raw", np.ones(len(stds))), _reciprocal(stds, rows)
+    alike = scales.max() <= 1.5 * scales.min(initial=np.inf, where=scales > 0)
+    return [raw] if alike else [raw, View("standardised", scales)]
 
 
 def pool_scalings(rows: Labelled, pool: Pool) -> list[View]:

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from selftrain.checks import FloatArray, check_count, check_number
 from selftrain.estimators.rows import blocks, check_rows
 from selftrain.estimators.training import Training, check_targets
+from selftrain.parallel import keep_freed_memory
 
 
 class LinearSelfTrainer(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -53,6 +54,7 @@ class LinearSelfTrainer(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_number("student_ridge", self.student_ridge)
         if self.batch_size is not None:
             check_count("batch_size", self.batch_size, low=1 + bool(self.fit_intercept))
+        keep_freed_memory()
         training = Training(self, X, y, sample_weight, groups, unlabelled)
         fits = [self._fit_target(training, target) for target in range(training.n_targets)]
         for name, first in fits[0].items():

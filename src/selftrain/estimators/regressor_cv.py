@@ -119,7 +119,7 @@ class SelfTrainingRegressorCV(LinearSelfTrainer):
     def _ridge_grid(self, rows: Labelled) -> FloatArray:
         if self.ridges is None:
             total_variance = np.vdot(rows.X, rows.X) / rows.weights.sum()
-            return (total_variance or 1.0) * np.geomspace(2e-9, 10, 30)
+            return (total_variance or 1.0) * np.geomspace(2e-8, 10, 30)
         ridges = check_floats("ridges", self.ridges, 1, nonnegative=True)
         if not len(ridges):
             raise ValueError("ridges must have at least one entry.")

@@ -56,7 +56,7 @@ def take_dense(X: Any, wanted: BoolArray) -> FloatArray:
     check_memory(6 * n * p, f"Fitting {n:,} labelled rows of {p:,} features", "Use fewer labelled rows or features.")
     if is_dask(X):
         return np.concatenate([dense(block) for block in blocks(X, wanted)])
-    return dense(X if wanted.all() else X[np.flatnonzero(wanted)])
+    return np.ascontiguousarray(dense(X if wanted.all() else X[np.flatnonzero(wanted)]))
 
 
 @dataclass(frozen=True)

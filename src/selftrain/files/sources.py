@@ -113,7 +113,7 @@ def _text(file: TextIO, path: Path, separator: str | None) -> Iterator[Chunk]:
             cells, n_rows = pa.array([rows[index] for index in kept], _ROWS), len(rows)
         else:
             kept, n_rows = [index for index, line in enumerate(batch) if line.lstrip(blank)], len(batch)
-            text = pa.array([batch[index] for index in kept], pa.string())
+            text = pa.array([batch[index].rstrip("\n") for index in kept], pa.string())
             cells = (
                 pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
                 if separator == " "
@@ -158,7 +158,7 @@ def _workbook(path: Path, sheet: str | None) -> Iterator[Chunk]:
     if path.stat().st_size > MAX_WORKBOOK_BYTES:
         raise ValueError(f"{path} is over the limit of {MAX_WORKBOOK_BYTES >> 20} MiB for a workbook. Save it as CSV.")
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, **{"load_merged_cells": False}) as book:  # its stub lacks the name
             names = [name for name in book.sheet_names if sheet is None or name.casefold() == sheet.casefold()]
             filled = [found for found in map(book.get_sheet_by_name, names) if found.height]
             tables = [found for found in filled if found.height > 1 and found.width > 1] or filled

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -41,7 +42,7 @@ class Table:
     def __init__(self, source: Source, expected: Collection[str] = ()) -> None:
         self.path = path = source.path
         self.numbers = NumberReader(source.options.decimal)
-        self._chunks = (chunk for chunk in read_chunks(source) if len(chunk.numbers))
+        self._chunks = (chunk for chunk in _read_ahead(read_chunks(source)) if len(chunk.numbers))
         rows, numbers = next(self._chunks, Chunk([], np.zeros(0, dtype=int)))
         if not len(numbers):
             raise ValueError(f"{path} is empty. It needs a header row, and then a row for each sample.")
@@ -151,8 +152,18 @@ class Block:
         return ValueError(f"{place}: {shown!r} is not a finite number{f'; {reason}.' if reason else f'. {remedy}'}")
 
 
+def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Split the next chunk into cells while the caller turns this one into numbers."""
+    with ThreadPoolExecutor(1) as pool:
+        upcoming = pool.submit(next, chunks, None)
+        while (chunk := upcoming.result()) is not None:
+            upcoming = pool.submit(next, chunks, None)
+            yield chunk
+
+
 def _trim(cells: Any) -> Any:
-    return pc.utf8_trim_whitespace(cells)
+    text = bytes(cells.buffers()[2] or b"")  # searching it is ten times quicker than trimming
+    return cells if text.isascii() and not any(gap in text for gap in b" \t\n") else pc.utf8_trim_whitespace(cells)
 
 
 def _lengths(rows: Any) -> IntArray:

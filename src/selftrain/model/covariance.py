@@ -124,19 +124,36 @@ class Covariance:
         n_bulk = self.n_features - len(self.leading)
         return int(np.count_nonzero(self.leading)) + (n_bulk if self.bulk > 0 else 0)
 
-    def multiply(self, vectors: FloatArray, power: float = 1.0) -> FloatArray:
-        """Apply ``Sigma ** power`` to each row of `vectors`."""
-        return self.basis.from_eigen(self.basis.to_eigen(vectors) * self.eigenvalues**power)
+    def multiply(self, vectors: FloatArray) -> FloatArray:
+        """Apply Sigma to each row of `vectors`."""
+        return self.basis.from_eigen(self.basis.to_eigen(vectors) * self.eigenvalues)
 
     def squared_norm(self, vectors: FloatArray) -> FloatArray:
         """``v' Sigma v`` for each row v of `vectors`."""
         return np.square(self.basis.to_eigen(vectors)) @ self.eigenvalues
 
+    def correlate(self, entries: FloatArray) -> FloatArray:
+        """Turn rows of independent unit-variance entries into rows with this covariance. May overwrite them.
+
+        This applies the symmetric root, except that AR(1) takes the entries as its innovations.
+        """
+        if isinstance(self.basis, Waves):
+            rho = self.basis.correlation
+            entries[:, 1:] *= np.sqrt(1 - rho**2)
+            lag = 1
+            while lag < self.n_features and abs(rho) ** lag > EPSILON:  # the recursion, by doubling
+                entries[:, lag:] += rho**lag * entries[:, :-lag]
+                lag *= 2
+            return entries
+        coordinates = self.basis.to_eigen(entries)
+        coordinates *= np.sqrt(self.eigenvalues)
+        return self.basis.from_eigen(coordinates)
+
     def sample(self, n_samples: int, rng: Seed = None) -> FloatArray:
         """Draw Gaussian rows with this covariance."""
         shape = check_count("n_samples", n_samples), self.n_features
         check_memory(3 * shape[0] * shape[1], f"Drawing {shape[0]:,} x {shape[1]:,}", "Draw fewer rows.")
-        return self.basis.from_eigen(np.random.default_rng(rng).standard_normal(shape) * self.eigenvalues**0.5)
+        return self.correlate(np.random.default_rng(rng).standard_normal(shape))
 
 
 def zero_rounding(eigenvalues: FloatArray) -> FloatArray:

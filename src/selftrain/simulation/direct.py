@@ -48,18 +48,16 @@ class DirectSampler(Sampler):
         return Cost(2e-5, seconds, 4 * n * p + 4 * side**2)
 
     def draw_rows(self, step: Round, rng: np.random.Generator) -> FloatArray:
-        shape, covariance = (step.n_samples, self.problem.n_features), step.covariance
+        shape = step.n_samples, self.problem.n_features
         if not isinstance(self.rows, str):
             return self.rows[rng.choice(len(self.rows), step.n_samples, replace=False)]
         if self.is_gaussian:
             entries = draw_normals(shape, rng)
-            entries *= np.sqrt(covariance.eigenvalues)
-            return covariance.basis.from_eigen(entries)
-        if self.rows == "rademacher":
+        elif self.rows == "rademacher":
             entries = 2.0 * rng.integers(2, size=shape, dtype=np.int8) - 1
         else:
             entries = rng.standard_t(self.degrees_of_freedom, shape) * math.sqrt(1 - 2 / self.degrees_of_freedom)
-        return covariance.multiply(entries, 0.5)
+        return step.covariance.correlate(entries)
 
     def fit(self, teachers: FloatArray, step: Round, rng: np.random.Generator) -> FloatArray:
         students = np.empty(teachers.shape)

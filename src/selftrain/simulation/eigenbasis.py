@@ -58,14 +58,12 @@ class EigenbasisSampler(Sampler):
             teachers = covariance.basis.to_eigen(teachers)
         support = self._support(covariance)
         variances, seen = covariance.eigenvalues[support], teachers[:, support]
+        if covariance.rank and not step.spans_features:
+            seen = self.shrink(seen, variances, step, rng)
+        elif step.noise_std:
+            seen = seen + least_squares_noise(step, len(seen), rng) * draw_normals(seen.shape, rng) / np.sqrt(variances)
         students = np.zeros(teachers.shape)
-        if step.spans_features:
-            students[:, support] = seen
-            if step.noise_std:
-                scale = least_squares_noise(step, len(seen), rng)
-                students[:, support] += scale * draw_normals(seen.shape, rng) / np.sqrt(variances)
-        elif covariance.rank:
-            students[:, support] = self.shrink(seen, variances, step, rng)
+        students[:, support] = seen
         return students if self.basis else covariance.basis.from_eigen(students)
 
     def _support(self, covariance: Covariance) -> IntArray | slice:

@@ -37,7 +37,8 @@ class MatrixFreeSampler(EigenbasisSampler):
     """Any spectrum, with or without ridge, in O(p K^2) time and O(p K) memory for K solver steps."""
 
     name = "matrix-free"
-    batch_floats = 2**20
+    two_core_share = 0.8  # its many short calls queue for the interpreter
+    batch_floats = 2**21
 
     def __init__(self, problem: Problem, rounds: list[Round]) -> None:
         super().__init__(problem, rounds)
@@ -46,8 +47,8 @@ class MatrixFreeSampler(EigenbasisSampler):
     def shrinking_cost(self, step: Round) -> Cost:
         k, p = self._splitting(step).n_steps, step.covariance.rank
         spans = 2 if step.ridge else 1
-        per_step = 1.5e-6 + 2e-8 * k + spans * p * (1.4e-8 + 1.1e-9 * k)
-        return Cost(1e-4 + k * (1e-4 + 5e-5 * spans), k * per_step, (2 * spans * p + 3 * k) * (k + 4))
+        per_step = 2e-6 + 4e-8 * k + spans * p * (1.2e-8 + 9e-10 * k)
+        return Cost(2e-4 + k * (1.2e-4 + 5e-5 * spans), k * per_step, (2 * spans * p + 3 * k) * (k + 4))
 
     def shrink(self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator) -> FloatArray:
         split = self._splitting(step)

@@ -6,15 +6,15 @@ import numpy as np
 
 from selftrain.checks import FloatArray
 
-_BLOCK = 2**16  # large enough to hide call overhead, small enough to stay in cache
+_BLOCK = 2**18  # large enough to hide call overhead, small enough to stay in cache
 
 
-def draw_normals(shape: tuple[int, ...], rng: np.random.Generator) -> FloatArray:
+def draw_normals(shape: tuple[int, ...], rng: np.random.Generator, dtype: type = np.float64) -> FloatArray:
     """Standard normals by a vectorised Box-Muller transform, with single-precision resolution."""
     size = math.prod(shape)
-    if size < 1000:
+    if size < 2000:
         return rng.standard_normal(shape)
-    normals = np.empty(size + size % 2)
+    normals: FloatArray = np.empty(size + size % 2, dtype)
     for start in range(0, size, _BLOCK):
         first, second = normals[start : start + _BLOCK].reshape(2, -1)
         bits = rng.bit_generator.random_raw(len(first)).view(np.uint32)
@@ -26,5 +26,5 @@ def draw_normals(shape: tuple[int, ...], rng: np.random.Generator) -> FloatArray
         np.sqrt(radius, out=radius)
         angle *= 2 * math.pi * 2.0**-32
         np.multiply(np.cos(angle), radius, out=first)
-        np.multiply(np.sin(angle), radius, out=second)
+        np.multiply(np.sin(angle, out=angle), radius, out=second)
     return normals[:size].reshape(shape)

@@ -35,7 +35,8 @@ class Span:
         known = coordinates[:, :-1]
         whole = remaining = np.vecdot(vectors, vectors)
         for _ in range(2 if self.size else 0):
-            overlap = np.matvec(rows, vectors)
+            # matvec holds the interpreter lock when its result is small, however long the rows. dot does not.
+            overlap = np.array(list(map(np.dot, rows, vectors))) if width > 2000 else np.matvec(rows, vectors)
             vectors = vectors - np.vecmat(overlap, rows)
             known += overlap
             remaining = np.vecdot(vectors, vectors)

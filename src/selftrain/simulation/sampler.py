@@ -30,6 +30,7 @@ class Sampler(ABC):
 
     name: ClassVar[str]
     batch_floats: ClassVar[int]  # the working memory at which a batch of trials runs fastest
+    two_core_share: ClassVar[float] = 0.55  # time on two cores, over time on one
 
     def __init__(self, problem: Problem, rounds: list[Round]) -> None:
         self.problem, self.rounds = problem, rounds

@@ -9,10 +9,11 @@ from functools import partial
 import numpy as np
 
 from selftrain.checks import FloatArray, Seed, check_count, check_memory
-from selftrain.parallel import run_tasks
+from selftrain.parallel import keep_freed_memory, run_briefly, run_tasks
 from selftrain.simulation.sampler import Cost, Sampler
 
-_WORTH_THREADS = 0.03  # seconds; joblib polls for results every 0.01
+_WORTH_THREADS = 2e-3  # seconds
+_WORTH_JOBLIB = 0.2
 _WORTH_A_BAR = 2.0
 
 
@@ -39,7 +40,7 @@ def plan_trials(sampler: Sampler, n_trials: int) -> Plan:
     n_batches = min(n_batches, n_trials)
     seconds = arithmetic + n_batches * overhead
     if n_batches > 1 and seconds > _WORTH_THREADS:
-        seconds = 0.6 * arithmetic + n_batches * overhead  # threads take turns at the interpreter
+        seconds = sampler.two_core_share * arithmetic + n_batches * overhead  # threads take turns at the interpreter
     return Plan(sampler, n_trials, n_batches, math.ceil(n_trials / n_batches) * n_floats, seconds)
 
 
@@ -55,17 +56,20 @@ def run_trials(
         f"One trial of the {plan.sampler.name} sampler",
         "Use fewer rows or features. A spiked covariance with no ridge runs at any size.",
     )
-    if plan.n_batches == 1 or plan.seconds < 0.6 * _WORTH_THREADS:
-        n_jobs = 1
-    elif room < math.inf:
+    if room < plan.n_batches:
         from joblib import effective_n_jobs
 
         n_jobs = min(effective_n_jobs(n_jobs), int(room))
+    keep_freed_memory()
     size, larger = divmod(plan.n_trials, plan.n_batches)
     tasks = [
         partial(run_batch, size + (index < larger), generator)
         for index, generator in enumerate(spawn_generators(rng, plan.n_batches))
     ]
+    if len(tasks) == 1:
+        return tasks[0]()
+    if plan.seconds < _WORTH_JOBLIB:
+        return np.concatenate(run_briefly(tasks, n_jobs))
     label = "Simulating" if progress and plan.seconds > _WORTH_A_BAR else None
     return np.concatenate(run_tasks(tasks, n_jobs=n_jobs, progress=label))
 
@@ -73,7 +77,8 @@ def run_trials(
 def spawn_generators(rng: Seed, count: int) -> list[np.random.Generator]:
     """Independent streams, all of one 64-bit kind because `draw_normals` reads their raw bits."""
     try:
-        entropy = np.random.default_rng(rng).integers(2**32, size=4, dtype=np.uint32)
+        entropy = rng if isinstance(rng, int) else np.random.default_rng(rng).integers(2**32, size=4).tolist()
+        seeds = [np.random.SeedSequence(entropy, spawn_key=(index,)) for index in range(count)]
     except (TypeError, ValueError):
         raise ValueError(f"rng must be None, a seed of at least 0 or a numpy Generator; got {rng!r}.") from None
-    return [np.random.Generator(np.random.SFC64(child)) for child in np.random.SeedSequence(entropy).spawn(count)]
+    return [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
