@@ -15,6 +15,7 @@ test: .venv/installed-dev
 
 bench: .venv/installed
 	$(TIMED) benchmarks/speed.py $(ONLY)
+	$(if $(ONLY),,$(TIMED) benchmarks/scale.py)
 
 accuracy: .venv/installed
 	$(BIN)/python benchmarks/accuracy.py $(DATA)

@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from selftrain.checks import GIB, FloatArray, check_memory
-from selftrain.files.columns import find_id_columns, id_key, is_unnamed, select_columns
+from selftrain.files.columns import (
+    find_id_columns,
+    find_note_columns,
+    id_key,
+    is_unnamed,
+    refuse_summary_row,
+    select_columns,
+)
 from selftrain.files.numbers import MISSING
 from selftrain.files.sources import Source
 from selftrain.files.table import Table, list_some
@@ -132,7 +139,7 @@ def _choose_features(
 ) -> tuple[list[int], dict[str, str]]:
     """The feature columns, and the reason why each other column is not one."""
     everything = range(len(table.names))
-    reasons = dict(ids)
+    reasons = find_note_columns(table) | ids
     if roles.features:
         chosen = select_columns(table, roles.features)
         by_name = {table.find(name) for choice in roles.features for name in [choice, *choice.split(",")]}
@@ -142,10 +149,13 @@ def _choose_features(
     for name in named:
         if (index := table.find(name)) is not None:
             reasons[index] = "target" if name in roles.targets else "groups" if name == roles.groups else "weights"
-    features = [index for index in everything if index not in reasons and not is_unnamed(table.names[index])]
+    features = [index for index in everything if index not in reasons]
+    for index in features:
+        if is_unnamed(table.names[index]):
+            raise ValueError(f"Column {index + 1} of {table.path} has values but no name. Name it, or delete it.")
     if not features:
         raise ValueError(f"{table.path} has no feature columns left. Check the separator, --features and --drop.")
-    shown = sorted((index, reason) for index, reason in reasons.items() if reason != "target")
+    shown = sorted((index, reason) for index, reason in reasons.items() if reason not in ("target", "empty"))
     return features, {table.names[index] or f"column {index + 1}": reason for index, reason in shown}
 
 
@@ -165,6 +175,8 @@ def _read(table: Table, features: list[int], named: dict[str, int], ids: list[in
             )
         for index, texts in read.ids.items():
             texts += block.text(index)
+    for texts in read.ids.values():
+        refuse_summary_row(table, texts)
     return read
 
 
@@ -224,7 +236,7 @@ def _groups(
     if roles.groups is None:
         counts = Counter(key for key, has_label in zip(keys, labelled, strict=True) if has_label)
         repeated = list({key: text for key, text in zip(keys, texts, strict=True) if counts[key] > 1}.values())
-        if not repeated:
+        if not repeated or len(counts) < max(3, counts.total() / 20):  # so few values name kinds, not samples
             return None
         notes.append(f"{len(repeated):,} repeated ID(s) are held out together, as replicates: {list_some(repeated)}.")
     numbers: dict[object, int] = {}

@@ -1,5 +1,6 @@
 """Numbers as people write them: with a decimal point or comma, and perhaps grouped digits."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,46 +22,57 @@ def _other(decimal: str) -> str:
     return "," if decimal == "." else "."
 
 
-def reads_as_number(cells: Any, decimal: str) -> Any:
+def _is_number(cells: Any, decimal: str) -> Any:
     return pc.match_substring_regex(pc.replace_substring(cells, "\u2212", "-"), _number_pattern(decimal))
 
 
 class NumberReader:
-    """Reads one file's cells. The first cells that show its decimal mark settle it for the rest."""
+    """Reads one file's cells. The first cells that show its decimal mark settle it for the rest.
+
+    Only cells such as 1,234 depend on that. 12,5 is clear even in a file of points, but it shows that
+    the file mixes the marks, and then 1,234 is unclear again.
+    """
 
     def __init__(self, decimal: str | None) -> None:
-        self.decimal = decimal
+        self._decimal, self._given = decimal, decimal is not None
+        self._mixes_marks = self._relied_on_mark = False
 
     def read(self, cells: Any) -> FloatArray:
-        """Trimmed cells as floats. Anything that is not a number becomes NaN."""
+        """Trimmed cells as floats. Anything that is not clearly a number becomes NaN."""
         marks = _marks_in(cells)
-        if self.decimal is None:
-            self.decimal = _find_decimal(cells[:20_000]) or (_find_decimal(cells) if "," in marks else None)
-        if self.decimal is None and "," in marks:
-            return self._read_carefully(cells, ".", without=",")
-        decimal = self.decimal or "."
+        if self._decimal is None and marks:
+            self._decimal = _find_decimal(cells[:20_000]) or (_find_decimal(cells) if "," in marks else None)
+        decimal = self._decimal or "."
         if _other(decimal) not in marks:
-            plain = pc.replace_substring(cells, ",", ".") if decimal == "," else cells
-            try:
+            with suppress(pa.ArrowInvalid):
+                plain = pc.replace_substring(cells, ",", ".") if decimal == "," else cells
                 return np.asarray(plain.cast(pa.float64()))
-            except pa.ArrowInvalid:
-                pass
-        return self._read_carefully(cells, decimal)
 
-    def _read_carefully(self, cells: Any, decimal: str, without: str = "\0") -> FloatArray:
-        valid = pc.and_not(reads_as_number(cells, decimal), pc.match_substring(cells, without))
-        digits = pc.replace_substring_regex(pc.if_else(valid, cells, "nan"), rf"[{_other(decimal)}{_GAPS}]|^\+", "")
-        return np.asarray(
-            pc.replace_substring(pc.replace_substring(digits, "\u2212", "-"), ",", ".").cast(pa.float64())
-        )
+        values = _read_with(cells, decimal)
+        if self._given or _other(decimal) not in marks:
+            return values
+        others = _read_with(cells, _other(decimal))
+        only_other = np.isnan(values) & ~np.isnan(others)
+        unclear = np.asarray(pc.match_substring(cells, _other(decimal))) & ~np.isnan(values + others)
+        self._mixes_marks |= bool(only_other.any())
+        if self._mixes_marks and self._relied_on_mark:
+            return values  # too late to doubt the earlier cells, so refuse the ones that raise the doubt
+        if self._mixes_marks or self._decimal is None:
+            return np.where(unclear, np.nan, np.where(only_other, others, values))
+        self._relied_on_mark |= bool(unclear.any())
+        return values
 
-    def explain(self, cell: str) -> str | None:
-        """Why a cell that is a number under some convention was not read as one."""
-        if not any(reads_as_number(pa.array([cell]), decimal)[0].as_py() for decimal in ".,"):
-            return None
-        if self.decimal is None:
-            return "its comma could mark decimals or thousands. Say which mark is the decimal one with --decimal"
-        return f"the file's decimal mark is {self.decimal!r}. Use one mark throughout, or name it with --decimal"
+
+def has_unclear_mark(cell: str) -> bool:
+    """Whether a cell that was not read is a number under some choice of decimal mark."""
+    return any(_is_number(pa.array([cell]), decimal)[0].as_py() for decimal in ".,") and "e" not in cell.lower()
+
+
+def _read_with(cells: Any, decimal: str) -> FloatArray:
+    digits = pc.if_else(_is_number(cells, decimal), cells, "nan")
+    for pattern, replacement in [(rf"[{_other(decimal)}{_GAPS}]|^\+", ""), ("\u2212", "-"), (",", ".")]:
+        digits = pc.replace_substring_regex(digits, pattern, replacement)
+    return np.asarray(digits.cast(pa.float64()))
 
 
 def _marks_in(cells: Any) -> set[str]:
@@ -70,5 +82,5 @@ def _marks_in(cells: Any) -> set[str]:
 
 def _find_decimal(cells: Any) -> str | None:
     """The mark under which more cells are numbers. A cell such as 1,234 fits both, and decides nothing."""
-    point, comma = (pc.sum(reads_as_number(cells, decimal)).as_py() or 0 for decimal in ".,")
+    point, comma = (pc.sum(_is_number(cells, decimal)).as_py() or 0 for decimal in ".,")
     return None if point == comma else "." if point > comma else ","

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from selftrain.core.error import prediction_intervals
-from selftrain.files.columns import find_id_columns, is_unnamed
+from selftrain.files.columns import find_id_columns, is_unnamed, refuse_summary_row
 from selftrain.files.model_file import SavedModel
 from selftrain.files.sources import Source
 from selftrain.files.table import Table
@@ -36,10 +36,13 @@ def write_predictions(model: SavedModel, source: Source, output: Path, coverage:
             predictions = model.predict(block.numbers(features, _REMEDY)).reshape(len(block), -1)
             intervals = prediction_intervals(predictions, model.errors, coverage)
             values = np.concatenate([predictions[..., None], intervals], axis=2).reshape(len(block), -1)
-            names = [map(as_spreadsheet_text, block.text(index)) for index in ids]
+            texts = [block.text(index) for index in ids]
+            names = [map(as_spreadsheet_text, column) for column in texts]
             counter = map(str, range(n_rows + 1, n_rows + len(block) + 1))
             writer.writerows(zip(*(names or [counter]), *values.T.tolist(), strict=True))
             n_rows += len(block)
+        for column in texts:
+            refuse_summary_row(table, column)
     return n_rows
 
 

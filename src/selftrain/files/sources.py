@@ -94,8 +94,10 @@ def _encoding(path: Path) -> str:
 def _text(file: TextIO, path: Path, separator: str | None) -> Iterator[Chunk]:
     def read_lines() -> Iterator[str]:
         while line := file.readline(MAX_LINE):
-            if len(line) == MAX_LINE or "\0" in line:
-                raise ValueError(f"{path} is not a text table, or has a line of over {MAX_LINE:,} characters.")
+            if "\0" in line:
+                raise ValueError(f"{path} is not text: it holds a NUL character. Save the table as CSV or Excel.")
+            if len(line) == MAX_LINE:
+                raise ValueError(f"{path} has a line of over {MAX_LINE:,} characters, the limit. Keep fewer columns.")
             yield line
 
     lines = read_lines()
@@ -158,9 +160,10 @@ def _workbook(path: Path, sheet: str | None) -> Iterator[Chunk]:
     if path.stat().st_size > MAX_WORKBOOK_BYTES:
         raise ValueError(f"{path} is over the limit of {MAX_WORKBOOK_BYTES >> 20} MiB for a workbook. Save it as CSV.")
     try:
-        with CalamineWorkbook.from_path(path, **{"load_merged_cells": False}) as book:  # its stub lacks the name
+        with CalamineWorkbook.from_path(path) as book:
             names = [name for name in book.sheet_names if sheet is None or name.casefold() == sheet.casefold()]
-            filled = [found for found in map(book.get_sheet_by_name, names) if found.height]
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+            filled = [found for found in sheets if found.height]
             tables = [found for found in filled if found.height > 1 and found.width > 1] or filled
             if len(tables) != 1:
                 raise ValueError(f"Choose a sheet of {path} that holds the table with --sheet: {book.sheet_names}.")

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from selftrain.checks import FloatArray, IntArray
-from selftrain.files.numbers import MISSING, NumberReader
+from selftrain.files.numbers import MISSING, NumberReader, has_unclear_mark
 from selftrain.files.sources import MAX_COLUMNS, Chunk, Source, read_chunks
 
 _HEADER_SEARCH = 100  # rows
@@ -25,7 +25,7 @@ _HEADER_SEARCH = 100  # rows
 def name_key(name: str) -> str:
     """Equal for names that differ in case, spacing or the spelling of a number, as 450 and 450,0 do."""
     key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    if key[:1].isdigit() and "_" not in key and "e" not in key:
+    if key[:1].isdigit() and "_" not in key and ("e" not in key or "e+" in key):
         with suppress(ValueError):
             return repr(float(key.replace(",", ".")))
     return key
@@ -147,9 +147,12 @@ class Block:
         place = f"{self.table.path}, row {self.chunk.numbers[row]}, column {self.table.names[column]!r}"
         if cell.lower() in MISSING:
             return ValueError(f"{place}: the value is missing. {remedy}")
-        reason = self.table.numbers.explain(cell)
-        shown = cell if len(cell) < 40 else f"{cell[:40]}..."
-        return ValueError(f"{place}: {shown!r} is not a finite number{f'; {reason}.' if reason else f'. {remedy}'}")
+        if has_unclear_mark(cell):
+            return ValueError(
+                f"{place}: the mark in {cell!r} could stand for decimals or thousands in this file. "
+                "Use one decimal mark throughout, and name it with --decimal."
+            )
+        return ValueError(f"{place}: {cell[:40]!r} is not a finite number. {remedy}")
 
 
 def _read_ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
