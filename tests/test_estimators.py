@@ -164,6 +164,7 @@ def test_unlabelled_rows_may_come_separately(form, criterion, data):
     assert_allclose(model.fit(X[:30], Y[:30], unlabelled=form(X[30:])).predict(X), expected, **ROUNDING)
 
 
+@pytest.mark.filterwarnings("ignore:.*changed nothing")
 @pytest.mark.parametrize("model", [CV(), CV("loo", random_state=0), st.SelfTrainingRegressor(random_state=0)])
 def test_targets_are_fitted_separately(model, data):
     X, y = data
@@ -229,7 +230,7 @@ def test_wide_data_needs_no_square_matrix(rng):
 def test_pipeline_search_routing_and_pickling(data):
     X, y = data
     frame = pd.DataFrame(X).add_prefix("nm")
-    pipeline = make_pipeline(StandardScaler(), st.SelfTrainingRegressor(1, random_state=0))
+    pipeline = make_pipeline(StandardScaler(), st.SelfTrainingRegressor(1, batch_size=30, random_state=0))
     grid = {"selftrainingregressor__ridge": [1e6, 1.0]}
     search = GridSearchCV(pipeline, grid, scoring="neg_mean_squared_error", cv=st.LabelledKFold(3)).fit(frame, y)
     assert search.best_index_ == 1

@@ -35,6 +35,14 @@ def test_data_and_dense_covariances_have_the_right_matrix_and_rank(shape, rng):
         assert covariance.rank == min(shape[0] - 1, shape[1])
 
 
+@pytest.mark.parametrize("change", [lambda X: X + 1e5, lambda X: X.astype(np.float32)])
+def test_rounding_in_data_adds_no_rank(change, rng):
+    X = change(rng.normal(size=(200, 5)) @ rng.normal(size=(5, 40)))
+    problem, schedule = st.Problem(st.Covariance.from_data(X), np.ones(40)), st.Schedule(0, 30)
+    assert problem.covariance.rank == 5
+    assert_allclose(st.simulate_risk(problem, schedule, 200, 0, rows=X).mean, 5 / 25, rtol=0.25)  # 4 standard errors
+
+
 def test_samples_have_the_covariance(rng):
     covariance = st.Covariance.ar1(4, 0.6)
     X = covariance.sample(20_000, rng)
@@ -95,6 +103,7 @@ SMALL = st.Problem(IDENTITY, [1, 0])
         (lambda: st.simulate_risk(SMALL, st.Schedule(1, 5, 0.1), method="spiked"), "ridge=0"),
         (lambda: st.simulate_risk(SMALL, st.Schedule(1, 5), method="spiked", rows="rademacher"), "Gaussian"),
         (lambda: st.simulate_risk(SMALL, st.Schedule(1, 5), rows=np.eye(2)), "rows"),
+        (lambda: st.simulate_risk(*st.make_case(covariance="power-law", exponent=12), method="direct"), "magnitude"),
         (lambda: st.ridge_fit([[1, 2]], [1, 2], 0), "X and y"),
         (lambda: st.ridge_fit([[1, 2]], [1], -1), "ridge"),
     ],

@@ -132,6 +132,11 @@ def test_rows_that_are_equal_by_chance_are_not_repeats(rng):
     assert_allclose(model.error_.mse, 0.01, rtol=0.4)  # 4 standard errors
 
 
+def test_copies_among_sparse_rows_are_still_found(rng):
+    X, y = 1.0 * (rng.random((60, 1000)) < 0.002), rng.normal(size=60)  # several rows are empty, so equal by chance
+    assert st.SelfTrainingRegressorCV().fit(np.tile(X, (2, 1)), np.tile(y, 2)).error_.n_groups == 60
+
+
 def test_rounds_that_can_do_nothing_are_reported(rng):
     X, y, _ = design("tall", rng)
     with pytest.warns(UserWarning, match="spans all the features"):

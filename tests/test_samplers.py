@@ -129,7 +129,9 @@ def test_a_very_steep_spectrum_keeps_its_accuracy():
 def test_a_seed_gives_one_result_for_any_number_of_workers(method):
     case = st.make_case(n_samples=60, n_rounds=4)
     n_trials = {"spiked": 30_000, "direct": 40}.get(method, 200)
-    serial, threaded = (st.simulate_risk(*case, n_trials, 7, method, n_jobs=n_jobs).risks for n_jobs in (1, 2))
+    serial, threaded = (
+        st.simulate_risk(*case, n_trials, seed, method, n_jobs=jobs).risks for seed, jobs in [(7, 1), (np.int64(7), 2)]
+    )
     assert_array_equal(serial, threaded)
     assert len(np.unique(serial[:, 0])) == n_trials
 

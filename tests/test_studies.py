@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -65,6 +66,12 @@ def test_an_interrupted_sweep_resumes(tmp_path, monkeypatch):
     assert len(calls) == 4 + 3
     st.sweep(GRID, n_trials=6, checkpoint=tmp_path)
     assert len(calls) == 7 + 6  # other settings reuse nothing
+
+
+def test_a_released_checkpoint_is_reused(monkeypatch):
+    monkeypatch.setattr(sweeps, "_run_point", None)
+    table = st.sweep({"n_rounds": 1}, checkpoint=Path(__file__).parent / "fixtures" / "checkpoint")
+    assert_allclose(table["theory"], st.deterministic_risk(*st.make_case(n_rounds=1)).total)
 
 
 @pytest.mark.parametrize(("spike", "ridge", "rounds"), [(25, 0.4411, 0.6160), (1000, 0.0796, 0.0662)])

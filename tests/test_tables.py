@@ -42,7 +42,7 @@ FORMS = {
     "spaces": CLEAN.replace(",,", ",NA,").replace(",", "   "),
     "decimal commas": EUROPEAN,
     "grouped digits": EUROPEAN.replace("1200", "1.200,0"),
-    "quoted thousands": CLEAN.replace("1200", '"1,200"'),
+    "quoted thousands": CLEAN.replace("1200", '"1,200.0"'),
     "mixed decimal marks": EUROPEAN.replace("2,25", "2.25").replace("3,75", "3.75"),
     "padded": EUROPEAN.replace(";", " ;  "),
     "all quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
@@ -55,6 +55,9 @@ FORMS = {
     "padded title": "sep=;\nSpectra;;;;\n;;;;\n" + EUROPEAN,
     "empty rows": CLEAN.replace("\nA3", "\n\n,,,,\n  \nA3") + "\n\n",
     "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "comment lines": "# key: value\n" * 9 + CLEAN,
+    "title that names the target": "Analyte,Größe,%\n" + CLEAN,
+    "lab numbers": CLEAN.replace("sample", "Lab No.").replace("\nA", "\n10"),
     "remarks": CLEAN.replace("µ\n", "µ,Remarks\n").replace(",3\n", ",3,checked\n"),
     "no final newline": CLEAN.strip(),
     "minus sign": CLEAN.replace("-1.25", "\u22121.25"),
@@ -111,7 +114,10 @@ def test_later_chunks_follow_the_same_rules(quote, monkeypatch):
         (CLEAN.replace("453", "450"), "2 columns called '450'"),
         (CLEAN.replace("Größe", "Grösser"), "no column 'größe'"),
         (EUROPEAN.replace("3,75", "3.75").replace("1200", "1.200"), "'1.200' could stand for decimals or thousands"),
-        (EUROPEAN.replace("2,25", "2.25").replace("1200", "1.200"), "'2.25' could stand for decimals or thousands"),
+        ("Größe;x\n10,050;0.1257\n9,125;0.5\n", "'10,050' could stand for decimals or thousands"),
+        (CLEAN + CLEAN.split("\n", 1)[1] + ",1,2,3,4\n", "last row .* has no ID"),
+        ("a,b,Größe\n" + "1,2,3\n1,2,\n" * 9 + "1,3\n", "row 20: 2 cells"),
+        ("Größe,x,z\n1,1005mg,1\n2,1006mg,3\n", "column 'x': '1005mg'"),
         (CLEAN.replace("453", ""), "Column 4 .* has values but no name"),
         (CLEAN + "Total,3.75,4.25,4.5,1212\n", "summary row, 'Total'"),
         ("Größe;x\n1;1,234\n2;2,500\n", "decimals or thousands"),
@@ -135,6 +141,7 @@ def test_damaged_files_get_a_message(suffix):
 
 
 def test_options_settle_what_is_ambiguous():
+    assert_array_equal(read(saved("y;x\n1,5;850\n2;1.200\n"), "y").X, [[850], [1200]])
     assert read(saved("y;x\n1;1,234\n", decimal=","), "y").X == 1.234
     assert read(saved("y;x\n1;1,234\n", decimal="."), "y").X == 1234
     assert read(saved("y:ж\n1:2\n".encode("cp1251"), encoding="cp1251", separator=":"), "y").features == ["ж"]
@@ -163,17 +170,40 @@ def test_choosing_columns():
 
 
 def test_targets_are_joined_by_id():
-    spectra = saved(" ;450;453\n100 ;1;2\n101 ;3;4\n100 ;5;6\n102 ;7;8\n103 ;9;9\n")
-    labels = "Sample;TS;CP\r\n102;NA ;1\r\n101;4.5;2\r\n100;3.5;3\r\n999;1;4\r\n101;4.5;2"
+    spectra = saved(" ;450;453\n100 ;1;2\n101 ;3;4\n100 ;5;6\n102 ;7;8\n103 ;9;9\n104;0;1\n")
+    labels = "Sample;TS;CP\r\n102;NA ;1\r\n101;4.5;2\r\n100;3.5;3\r\n999;1;4\r\n104;6;1\r\n101;4.5;2"
     data = read(spectra, "ts", saved(labels, "labels.csv"))
-    assert_array_equal(data.y[:, 0], [3.5, 4.5, 3.5, np.nan, np.nan])
+    assert_array_equal(data.y[:, 0], [3.5, 4.5, 3.5, np.nan, np.nan, 6])
     assert data.features == ["450", "453"]
-    assert_array_equal(data.groups, [0, 1, 0, 2, 3])
-    assert [note.split()[-1] for note in data.notes] == ["'101'.", "'999'.", "'103'.", "'100'."]
+    assert_array_equal(data.groups, [0, 1, 0, 2, 3, 4])
+    assert [note.split()[-1] for note in data.notes[1:]] == ["'101'.", "'999'.", "'103'.", "'100'."]
     with pytest.raises(ValueError, match=r"'101' is repeated.*different values"):
         read(spectra, "ts", saved(labels.replace("4.5", "9", 1), "labels.csv"))
-    with pytest.raises(ValueError, match="No ID of"):
+    with pytest.raises(ValueError, match="No ID in"):
         read(spectra, "ts", saved("Sample;TS\n7;1\n", "labels.csv"))
+
+
+@pytest.mark.parametrize("given", [None, "sample"])
+def test_row_counters_are_not_joined_on(given):
+    spectra = saved("No,sample,x\n1,a,1\n2,b,2\n3,c,3\n")
+    data = read(spectra, "y", saved("No,sample,y\n1,c,30\n2,typo,20\n3,a,10\n", "labels.csv"), id=given)
+    assert_array_equal(data.y[:, 0], [10, np.nan, 30])
+    with pytest.raises(ValueError, match="no ID column"):
+        read(spectra, "y", saved("y\n1\n2\n", "labels.csv"))
+
+
+def test_replicates_are_found_behind_other_id_columns():
+    source = saved("No,scan,sample,y,x\n" + "".join(f"{i},{i % 3},s{i // 3},{i // 3},{i}.5\n" for i in range(30)))
+    assert_array_equal(read(source, "y").groups, np.arange(30) // 3)
+
+
+def test_numbers_in_typed_files_do_not_depend_on_the_decimal_option():
+    frame = pd.DataFrame({"y": [10.057, 2.5], "flag": [True, False]})
+    frame.to_excel("table.xlsx", startcol=1)
+    frame.to_parquet("table.parquet")
+    for name in ("table.xlsx", "table.parquet"):
+        data = read(Source(Path(name), options=ReadOptions(decimal=",")), "y")
+        assert_array_equal(np.hstack([data.y, data.X]), [[10.057, 1], [2.5, 0]])
 
 
 def test_unlabelled_rows_from_their_own_file():

@@ -32,6 +32,12 @@ def test_at_and_below_the_interpolation_threshold():
     assert_allclose(recovered, [np.inf, 1])
 
 
+def test_infinite_variance_counts_only_where_it_is_tested():
+    problem = st.Problem(st.Covariance.diagonal([1, 1, 0, 0]), [1, 1, 0, 0])
+    schedule = st.Schedule(1, [2, 50], real_weight=0.5, covariance=[st.Covariance.diagonal([0, 0, 1, 1]), None])
+    assert_allclose(st.deterministic_risk(problem, schedule).total, [2, 0.5 + 0.25 * 2 / 48])
+
+
 def test_several_spikes_match_the_closed_form():
     s, r, tau, noise = np.array([40, 6, 2.0]), np.array([1, -2, 0.5]), 1.5, 0.7
     curve = st.spiked_risk(s, r, 1 + tau, 9, noise)

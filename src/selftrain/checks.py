@@ -16,12 +16,11 @@ Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
 GIB = 2**30
 
 
-def check_number(name: str, value: object, *, low: float = 0.0, high: float = math.inf) -> float:
-    """Return `value` as a finite float in [low, high]."""
+def check_number(name: str, value: object, *, low: float = 0.0, high: float = 1e150) -> float:
+    """Return `value` as a float in [low, high]. The default leaves room to square it."""
     number = float(value) if isinstance(value, Real) else math.nan
-    if not (math.isfinite(number) and low <= number <= high):
-        allowed = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        raise ValueError(f"{name} must be a finite number {allowed}; got {value!r}.")
+    if not low <= number <= high:
+        raise ValueError(f"{name} must be a number from {low:g} to {high:g}; got {value!r}.")
     return number
 
 

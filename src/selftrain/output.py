@@ -41,6 +41,11 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
         taken.append(path)
 
 
+def check_picture(path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff"):
+        raise ValueError(f"{path} does not name a kind of picture. End it in .png, .pdf or .svg.")
+
+
 def as_spreadsheet_text(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text

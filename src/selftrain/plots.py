@@ -60,14 +60,16 @@ def plot_sweep(table: "DataFrame", x: str = "round", by: str | None = None, *, a
     if table.duplicated(keys).any():
         raise ValueError(f"table varies in more than {keys}. Select rows so that each point appears once.")
     ax = _axes(ax, _AXIS_NAMES.get(x, x), "risk")
-    for index, (value, curve) in enumerate([(None, table)] if by is None else table.groupby(by, sort=False)):
-        shown = f"{value:g}" if isinstance(value, float) else str(value)
-        name = "" if by is None else f"{_AXIS_NAMES.get(by, by)} = {shown}" if len(shown) < 9 else shown
+    for index, (value, curve) in enumerate(
+        [(None, table)] if by is None else table.groupby(by, sort=False, dropna=False)
+    ):
+        shown = f"{value:.4g}" if isinstance(value, float) else str(value)
+        name = "" if by is None else shown if isinstance(value, str) else f"{_AXIS_NAMES.get(by, by)} = {shown}"
         curve = curve.sort_values(x)
         style: dict[str, Any] = {"color": COLOURS[index % len(COLOURS)]}
         ax.plot(curve[x], curve["theory"], linewidth=1.2, zorder=2 - index / 100, **style)
         # Where the risk is infinite, a simulated mean says nothing.
-        points = curve[np.isfinite(curve["theory"])].iloc[:: 1 + len(curve) // 30]
+        points = curve[np.isfinite(curve["theory"])].iloc[:: 1 + len(curve) // 30 * (x == "round")]
         style.update(
             marker=_MARKERS[index % len(_MARKERS)], markersize=4.5, fillstyle="none", linestyle="none", capsize=2
         )

@@ -1,6 +1,13 @@
 """The `selftrain` command."""
 
+import os
+import signal
+import socket
 import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -22,9 +29,32 @@ def _options(version: bool = typer.Option(False, "--version", help="Show the ver
         raise typer.Exit
 
 
+@contextmanager
+def _prompt_interrupt() -> Iterator[None]:
+    """Exit a second after Ctrl-C at the latest. Python cannot act on it while a long matrix product runs."""
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
+
+    def watch() -> None:
+        with receiver:
+            while received := receiver.recv(1):
+                if received[0] == signal.SIGINT:
+                    time.sleep(1)  # ample for the usual clean-up, as no file is open during such a product
+                    os._exit(130)
+
+    with sender:
+        previous = signal.set_wakeup_fd(sender.fileno())
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            signal.set_wakeup_fd(previous)
+
+
 def main() -> None:
     try:
-        app()
+        with _prompt_interrupt():
+            app()
     except (ValueError, OSError, MemoryError) as error:
-        say(f"Error: {error or 'out of memory. Use a smaller input.'}", err=True)
+        say(f"Error: {str(error) or 'out of memory. Use a smaller input.'}", err=True)
         sys.exit(1)

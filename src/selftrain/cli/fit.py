@@ -8,7 +8,7 @@ from typer import Argument, Option, echo
 
 import selftrain as st
 from selftrain.cli.terminal import say, to_json
-from selftrain.output import atomic_path, check_outputs
+from selftrain.output import atomic_path, check_outputs, check_picture
 
 MAX_FIT_SIDE = 20_000  # of the Gram matrix that is decomposed
 
@@ -54,6 +54,7 @@ def fit(
     from selftrain.files.sources import ReadOptions, Source
 
     check_outputs([output, plot], [table, labels, unlabelled])
+    check_picture(plot)
     check_choice("--criterion", criterion, ("average", "loo", "igcv"))
     options = ReadOptions(encoding, separator, decimal)
     data = read_dataset(
@@ -109,7 +110,7 @@ def predict(
         raise ValueError(f"Predictions are written as CSV. Name the output {output.with_suffix('.csv')}.")
     saved = st.load_model(model)
     if any(error.half_width(coverage) == float("inf") for error in saved.errors):
-        say(f"Note: there were too few labels to bound {coverage:.0%} intervals. Lower --coverage.", err=True)
+        say(f"Note: there were too few labels to bound {100 * coverage:g}% intervals. Lower --coverage.", err=True)
     source = Source(table, sheet, ReadOptions(encoding, separator, decimal))
     n_rows = write_predictions(saved, source, output, coverage, id_column)
     say(f"Wrote {n_rows:,} rows, with {100 * coverage:g}% intervals, to {output}.")

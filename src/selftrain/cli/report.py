@@ -79,6 +79,8 @@ def print_report(report: dict[str, Any]) -> None:
             say(f"{_VERDICTS[target['verdict']]}: they changed the MSE by {change}.")
         if math.isfinite(target["interval_90"]):
             say(f"90% of predictions should be within ±{target['interval_90']:.3g} of the true value.")
+        else:
+            say("There are too few independent labels to bound a 90% prediction interval; that takes 9.")
         _print_rounds(target["rounds"], is_model=report["criterion"] != "average")
     say()
 

@@ -10,9 +10,9 @@ from typer import Argument, Exit, Option, echo
 
 import selftrain as st
 from selftrain.cli.terminal import say, show_table, to_json
-from selftrain.output import atomic_path, check_outputs
+from selftrain.output import atomic_path, check_outputs, check_picture
 
-Trials = Annotated[int, Option("--trials", "--n-trials", help="Simulated runs; 0 for theory alone.")]
+Trials = Annotated[int, Option("--trials", "--n-trials", min=0, help="Simulated runs; 0 for theory alone.")]
 SeedOption = Annotated[int, Option(min=0, help="Seed of the random numbers.")]
 Jobs = Annotated[int, Option(help="Workers; -1 uses all cores.")]
 
@@ -30,7 +30,7 @@ def simulate(
     bulk_signal: Annotated[float, Option(help="Norm of the coefficients off the spikes.")] = 0.0,
     noise_std: Annotated[float, Option("--noise-std", "--noise", help="Of the real labels.")] = 1.0,
     n_samples: Annotated[str, Option("--n-samples", "-n", help="Rows a round: one value, or one each.")] = "500",
-    n_features: Annotated[int | None, Option("--n-features", "-p", show_default="twice the rows")] = None,
+    n_features: Annotated[str | None, Option("--n-features", "-p", help="Features.", show_default="2n")] = None,
     aspect_ratio: Annotated[float | None, Option(help="p/n, in place of --n-features.")] = None,
     ridge: Annotated[str, Option(help="One value, or one for each round from 0.")] = "0",
     rounds: Annotated[int, Option("--rounds", "--n-rounds", help="Rounds after round 0.")] = 20,
@@ -51,6 +51,7 @@ def simulate(
 
     matrix_path = Path(covariance) if covariance.lower().endswith(".npy") else None
     check_outputs([plot, output], [matrix_path])
+    check_picture(plot)
     if output and output.suffix.lower() not in (".csv", ".json"):
         raise ValueError(f"--output must end in .csv or .json; got {output}.")
     case = st.make_case(
@@ -62,7 +63,7 @@ def simulate(
         bulk_signal=bulk_signal,
         noise_std=noise_std,
         n_samples=_numbers("--n-samples", n_samples),
-        n_features=n_features,
+        n_features=_numbers("--n-features", n_features),
         aspect_ratio=aspect_ratio,
         n_rounds=rounds,
         ridge=_numbers("--ridge", ridge),
@@ -101,6 +102,9 @@ def simulate(
     )
     show_table([name.replace("_", " ") for name in columns], zip(*columns.values(), strict=True))
     best = theory.best_round
+    if theory.total[best] == float("inf"):
+        say("The risk is infinite: a noisy ridgeless fit has as many rows as features. Add ridge, or change n.")
+        return
     say(
         f"Best round: {best} by theory (risk {theory.total[best]:.4g})"
         + (f", {simulated.best_round} by simulation." if simulated else ".")
@@ -111,7 +115,7 @@ def sweep(
     settings: Annotated[
         list[str],
         Argument(
-            help="NAME=VALUES for any setting of simulate, such as aspect_ratio=0.5:3:11 (from, to, count), "
+            help="NAME=VALUES for the settings of simulate, such as aspect_ratio=0.5:3:11 (from, to, count), "
             "ridge=0,0.1 (a list) or spikes=25/5 (one point with two spikes)."
         ),
     ],
@@ -123,6 +127,8 @@ def sweep(
 ) -> None:
     """Write theory and simulation for a grid of settings. Run it again to resume after an interruption."""
     check_outputs([output])
+    if output.suffix.lower() != ".csv":
+        raise ValueError(f"--output must end in .csv; got {output}.")
     grid = dict(map(_parse_setting, settings))
     if len(grid) < len(settings):
         raise ValueError("A setting is given twice. Put all its values in one list.")
@@ -166,7 +172,9 @@ def _parse_setting(setting: str) -> tuple[str, list[Any]]:
 
     name, _, text = setting.partition("=")
     name = name.replace("-", "_")
-    name = {"rounds": "n_rounds", "trials": "n_trials", "noise": "noise_std"}.get(name, name)
+    name = {"n": "n_samples", "p": "n_features", "rounds": "n_rounds", "trials": "n_trials", "noise": "noise_std"}.get(
+        name, name
+    )
     if not text or text.count(":") not in (0, 2):
         raise ValueError(f"Write a setting as NAME=A,B,C or NAME=FROM:TO:COUNT; got {setting!r}.")
     if name in ("covariance", "method", "rows"):
@@ -175,14 +183,14 @@ def _parse_setting(setting: str) -> tuple[str, list[Any]]:
         return name, [_numbers(name, part, "/") for part in text.split(",")]
     first, last, count = _numbers(name, text, ":")
     values = np.linspace(first, last, check_count(f"The count of {name}", count, high=MAX_POINTS))
-    return name, [float(f"{value:.12g}") for value in values]
+    return name, [round(value) if name.startswith("n_") else float(f"{value:.12g}") for value in values]
 
 
 def _load_covariance(path: Path) -> "st.Covariance":
     import numpy as np
 
     try:
-        values = np.load(path, allow_pickle=False)
+        values = np.lib.format.open_memmap(path, "r")
     except (ValueError, EOFError):
         raise ValueError(f"{path} is not a NumPy array of numbers. Write it with numpy.save.") from None
     return st.Covariance.diagonal(values) if values.ndim == 1 else st.Covariance.dense(values)

@@ -1,5 +1,6 @@
 """Labelled rows, made ready for fitting: repeats merged, centred, weighted and grouped."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -83,6 +84,8 @@ def prepare_labelled(
     """Merging a repeat into one heavier row changes no fit, and stops it from predicting its twin."""
     given_y, given_weights = y, np.ones(len(y)) if weights is None else weights
     index = find_repeats(X)
+    index = find_repeats(np.column_stack([y, X])) if index is None else index
+    index = np.arange(len(y)) if index is None else index
     first = np.unique(index, return_index=True)[1]
     weights = np.bincount(index, given_weights)
     if len(first) < len(y):
@@ -98,11 +101,11 @@ def prepare_labelled(
     return Labelled(X, y, weights, groups, constant, x_mean, y_mean, index, given_y, given_weights)
 
 
-def find_repeats(X: FloatArray) -> IntArray:
+def find_repeats(X: FloatArray) -> IntArray | None:
     """Number the rows in order of appearance, giving copies of one measurement the same number.
 
-    Where features take so few values that equal rows are expected by chance, new rows will equal
-    old ones too, so they count as separate measurements.
+    None if the columns take so few values that equal rows are expected by chance. New rows will then
+    equal old ones too, so equality is no sign of a copy.
     """
     n = len(X)
     # Equal rows have equal sums, and sums are quick. Only rows that tie need a closer look.
@@ -114,12 +117,12 @@ def find_repeats(X: FloatArray) -> IntArray:
     distinct, index = np.unique(twin, return_inverse=True)
     if len(distinct) == n:
         return index
-    chance_pairs = n * (n - 1) / 2 if len(distinct) < 3 else len(distinct) * (len(distinct) - 1) / 2
+    chance_pairs = math.comb(n if len(distinct) < 3 else len(distinct), 2) * 1.0
     for column in X.T:
         chance_pairs *= np.square(np.unique(column, return_counts=True)[1] / n).sum()
         if chance_pairs < 1:
             return index
-    return np.arange(n)
+    return None
 
 
 def _centre(values: FloatArray, weights: FloatArray) -> tuple[FloatArray, FloatArray]:

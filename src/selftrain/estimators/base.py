@@ -52,8 +52,11 @@ class LinearSelfTrainer(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_count("n_rounds", self.n_rounds, low=0)
         check_number("student_ridge", self.student_ridge)
+        if not isinstance(self.fit_intercept, bool | np.bool_):
+            raise ValueError(f"fit_intercept must be True or False; got {self.fit_intercept!r}.")
         if self.batch_size is not None:
-            check_count("batch_size", self.batch_size, low=1 + bool(self.fit_intercept))
+            check_count("batch_size", self.batch_size, low=1 + self.fit_intercept)
+        self.__dict__.pop("coef_", None)  # a failed refit must not pair new feature names with old coefficients
         keep_freed_memory()
         training = Training(self, X, y, sample_weight, groups, unlabelled)
         fits = [self._fit_target(training, target) for target in range(training.n_targets)]
@@ -83,16 +86,6 @@ class LinearSelfTrainer(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not scores:
             raise ValueError("y has no labelled rows to score. Cross-validate with selftrain.LabelledKFold.")
         return float(np.mean(scores))
-
-    def _choose_batch_size(self, training: Training, target: int, n_labelled: int, *, smallest: int) -> int:
-        """Share the unlabelled rows among the rounds, short of a ridgeless batch that would do nothing."""
-        if self.batch_size is not None:
-            return int(self.batch_size)
-        available = training.count_unlabelled(target)
-        size = n_labelled if available is None else max(available // max(self.n_rounds, 1), min(smallest, available))
-        if self.student_ridge == 0:
-            size = min(size, training.n_features // 2 + self.fit_intercept)
-        return int(max(size, 1 + self.fit_intercept))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

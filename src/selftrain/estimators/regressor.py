@@ -21,8 +21,8 @@ class SelfTrainingRegressor(LinearSelfTrainer):
     ridge, student_ridge
         For round 0 and for later rounds, in ``|y - Xb|^2 / n + ridge |b|^2``. 0 is the minimum-norm fit.
     batch_size
-        Unlabelled rows in each round. None shares them evenly, but keeps a ridgeless batch to half
-        the number of features, and gives a stream batches as large as the labelled set.
+        Unlabelled rows in each round. None shares them evenly, and gives a stream batches as large
+        as the labelled set. The smaller a batch is beside the number of features, the more it forgets.
     fit_intercept
         Each fit centres its own rows, and every round's intercept comes from the labelled means.
     shuffle, random_state
@@ -59,8 +59,9 @@ class SelfTrainingRegressor(LinearSelfTrainer):
     def _fit_target(self, training: Training, target: int) -> dict[str, Any]:
         ridges = np.array([check_number("ridge", self.ridge)])
         rows, n_rounds = training.labelled(target), int(self.n_rounds)
-        batch_size = self._choose_batch_size(training, target, len(rows.y), smallest=1)
         available = training.count_unlabelled(target)
+        even_share = len(rows.y) if available is None else available // max(n_rounds, 1)
+        batch_size = int(self.batch_size or max(even_share, 1 + self.fit_intercept))
         if available:
             self._require_rounds(available // batch_size, batch_size)
         paths = self_train(rows, ridges, training.batches(target, n_rounds, batch_size))

@@ -31,6 +31,7 @@ class SelfTrainingRegressorCV(LinearSelfTrainer):
     ridges, n_rounds, student_ridge, batch_size, shuffle, random_state
         For the paper's procedure only, as in `SelfTrainingRegressor`. `ridges` defaults to 30 values
         scaled to the data. `n_rounds` is the most to try; fewer run if the unlabelled rows run out.
+        The default `batch_size` is kept to half the number of features for ridgeless students.
 
     Attributes
     ----------
@@ -96,7 +97,7 @@ class SelfTrainingRegressorCV(LinearSelfTrainer):
         if self.criterion == "igcv" and rows.is_grouped:
             raise ValueError("criterion='igcv' cannot hold out groups. Use criterion='loo'.")
         ridges = self._ridge_grid(rows)
-        batch_size = self._choose_batch_size(training, target, len(rows.y), smallest=len(rows.y))
+        batch_size = int(self.batch_size or self._default_batch_size(rows, training.count_unlabelled(target)))
         paths = self_train(rows, ridges, training.batches(target, int(self.n_rounds), batch_size))
         n_done = paths.coefs.shape[1] - 1
         if self.n_rounds and not n_done and self.batch_size and training.count_unlabelled(target):
@@ -115,6 +116,14 @@ class SelfTrainingRegressorCV(LinearSelfTrainer):
             "n_rounds_": round_,
             "surface_": paths.surface,
         }
+
+    def _default_batch_size(self, rows: Labelled, available: int | None) -> int:
+        """As large as the labelled set, or an even share if that is more, but never so large as to do nothing."""
+        n_labelled, n_features = rows.X.shape
+        size = n_labelled if available is None else max(available // max(self.n_rounds, 1), min(n_labelled, available))
+        if self.student_ridge == 0:
+            size = min(size, n_features // 2 + self.fit_intercept)
+        return max(size, 1 + self.fit_intercept)
 
     def _ridge_grid(self, rows: Labelled) -> FloatArray:
         if self.ridges is None:

@@ -32,6 +32,8 @@ class LabelledKFold(BaseCrossValidator):  # type: ignore[misc]
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         missing = np.isnan(check_targets(y, n_rows)).reshape(n_rows, -1)
         testable, has_label = np.flatnonzero(~missing.any(axis=1)), ~missing.all(axis=1)
+        if len(testable) < self.n_splits:
+            raise ValueError(f"y has {len(testable)} rows with every label, too few for n_splits={self.n_splits}.")
         units = np.arange(n_rows) if groups is None else np.asarray(groups)
         kind = KFold if groups is None else GroupKFold
         folds = kind(self.n_splits, shuffle=self.shuffle, random_state=self.random_state)

@@ -19,6 +19,7 @@ def check_targets(y: Any, n_rows: int) -> FloatArray:
     """`y` as floats with one or two axes, where NaN marks a missing label."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = np.ma.filled(y.astype(float), np.nan) if np.ma.isMaskedArray(y) else y
     targets: FloatArray = check_array(
         y, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y"
     )

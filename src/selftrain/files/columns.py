@@ -8,19 +8,24 @@ import numpy as np
 import pyarrow.compute as pc
 
 from selftrain.files.numbers import MISSING
-from selftrain.files.table import Table, name_key
+from selftrain.files.table import Table
 
-_THING = "samples?|specimen|subject|patient|animal|plant|plot|scan|spectrum|record|row|obs|observation"
+_THING = "samples?|specimen|subject|patient|animal|individual|accession|plant|plot|scan|spectrum|record|row|observation"
 _ID_HEADER = re.compile(
-    rf"(?i:({_THING})[ _.-]?(id|name|no|nr|num|number|code|#)?\.?|(.*[ _.-])?(id|name|identifier)|id[ _.-].*"
-    r"|index|idx|no\.?|nr\.?|#|barcode|rownames?)|.*[a-z]I[Dd]"
+    rf"(?i:#?({_THING})[ _.-]?(id|name|no|nr|num|number|code|#)?\.?|(.*[ _.-])?(id|name|identifier)|id[ _.-].*"
+    r"|barcode|rownames?)|.*[a-z]I[Dd]"
 )
+# These also name measurements, such as NO or a refractive index, so their values must be distinct as well.
+_POSSIBLE_ID_HEADER = re.compile(r"(?i:(.*[ _.-]|lab)?(no|nr|num|number|code|index|idx|serial|obs|#)\.?|[a-z]{1,2}id)")
 _UNNAMED = re.compile(r"(unnamed: \d+(\.\d+)?|\.\.\.\d+)?", re.IGNORECASE)
 _NOTES_HEADER = re.compile(r"(note|remark|comment|description)s?", re.IGNORECASE)
-_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average|median|st(d|\.? ?dev)\.?):?", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"((grand )?totals?|sum|mean|avg|average|median|min(imum)?|max(imum)?|sd|sem|st(d|d?\.? ?dev)\.?)( ?\(.*\))?:?",
+    re.IGNORECASE,
+)
 _NUMBER = re.compile("[-+\u2212]?[0-9.,' \u00a0\u202f]*[0-9][.,]?([eE][-+]?[0-9]+)?")
-_MEASUREMENT = re.compile(r"[<>~$€£]\s*[-\d.,]+|[-+]?(\d+[.,]\d+\s*[^\d.,/-]{1,8}|\d+(\s*%|\s+\D{1,8}))")
-_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?")
+_MEASUREMENT = re.compile(r"[<>~$€£(]?\s*[-+]?[\d.,]*\d([dD][-+]\d+)?\s*[^\d]{0,8}")
+_FRACTION = re.compile(r"[-+(<>]?\d*[.,]\d*[1-9]\d*([dDeE][-+]?\d+)?\s*\D{0,8}")
 
 
 def is_unnamed(name: str) -> bool:
@@ -33,28 +38,36 @@ def find_id_columns(table: Table, taken: Collection[int]) -> dict[int, str]:
     first_cells = table.first_block.cells(range(len(names)), n_rows=1)
     starts_as_text = np.flatnonzero(~np.asarray(pc.match_substring_regex(first_cells, f"^{_NUMBER.pattern}$")))
     named = [index for index, name in enumerate(names) if _ID_HEADER.fullmatch(name)]
-    unnamed = [index for index, name in enumerate(names) if name and is_unnamed(name)]
+    possible = [i for i, name in enumerate(names) if _POSSIBLE_ID_HEADER.fullmatch(name) or is_unnamed(name)]
     # A table with more text columns than this is one of letters, and reading it will say so.
-    suspects = dict.fromkeys([*named, 0, *unnamed[:50], *starts_as_text[:50].tolist()])
+    suspects = dict.fromkeys([*named, 0, *possible[:50], *starts_as_text[:50].tolist()])
     reasons = {index: _why_an_id(table, index) for index in suspects if index not in taken}
     return {index: reason for index, reason in reasons.items() if reason}
 
 
 def _why_an_id(table: Table, index: int) -> str | None:
     name, cells = table.names[index], _filled_cells(table, index)
-    named_as_id = _ID_HEADER.fullmatch(name)
     if not cells or _NOTES_HEADER.fullmatch(name):
         return None
     if index == 0 and is_unnamed(name):
         return "unnamed index"
-    if (named_as_id or (name and is_unnamed(name))) and not any(map(_FRACTION.fullmatch, cells)):
+    n_distinct, n_rows = len(set(cells)), len(table.first_block)
+    whole = not any(map(_FRACTION.fullmatch, cells))
+    if _ID_HEADER.fullmatch(name) and (whole or index == 0 or _is_text(cells)):
         return "ID"
-    n_distinct = len(set(cells))
-    varied = n_distinct > max(0.9 * len(table.first_block), 1) or (index == 0 and n_distinct >= 10)
-    if _is_text(cells) and (named_as_id or varied):
+    if whole and n_distinct == n_rows and (_POSSIBLE_ID_HEADER.fullmatch(name) or (name and is_unnamed(name))):
+        return "ID"
+    if index == 0 and whole and n_distinct >= min(10, n_rows) and _is_text(cells, _NUMBER):
         return "sample names"
-    counted = [str(number) for number in range(len(cells) + 1)]
-    return "row counter" if index == 0 and len(cells) >= 10 and cells in (counted[1:], counted[:-1]) else None
+    if n_distinct > max(0.9 * n_rows, 1) and _is_text(cells):
+        return "sample names"
+    return "row counter" if index == 0 and len(cells) >= 10 and count_start(cells) is not None else None
+
+
+def count_start(cells: list[str]) -> int | None:
+    """The first number, if the cells count up one by one."""
+    start = int(cells[0]) if cells[0].isdecimal() else None
+    return start if start is not None and cells == [str(start + row) for row in range(len(cells))] else None
 
 
 def find_note_columns(table: Table) -> dict[int, str]:
@@ -69,17 +82,18 @@ def find_note_columns(table: Table) -> dict[int, str]:
 
 def refuse_summary_row(table: Table, ids: list[str]) -> None:
     """A row of totals or means at the foot of a sheet would pass for a sample."""
-    for text in ids[-5:]:
-        if _SUMMARY.fullmatch(text):
-            raise ValueError(f"{table.path} ends with a summary row, {text!r}. Remove it, or rename the sample.")
+    if _SUMMARY.fullmatch(ids[-1]):
+        raise ValueError(f"{table.path} ends with a summary row, {ids[-1]!r}. Remove it, or rename the sample.")
+    if len(ids) > 5 and not ids[-1] and all(ids[:-1]):
+        raise ValueError(f"Only the last row of {table.path} has no ID. Give it one or, if it is a summary, remove it.")
 
 
 def _filled_cells(table: Table, index: int) -> list[str]:
     return [cell for cell in table.first_block.text(index) if cell.lower() not in MISSING]
 
 
-def _is_text(cells: list[str]) -> bool:
-    return sum(not (_NUMBER.fullmatch(cell) or _MEASUREMENT.fullmatch(cell)) for cell in cells) > len(cells) / 2
+def _is_text(cells: list[str], numeric: re.Pattern[str] = _MEASUREMENT) -> bool:
+    return sum(not (_NUMBER.fullmatch(cell) or numeric.fullmatch(cell)) for cell in cells) > len(cells) / 2
 
 
 def select_columns(table: Table, choices: Sequence[str]) -> set[int]:
@@ -97,8 +111,3 @@ def select_columns(table: Table, choices: Sequence[str]) -> set[int]:
             pattern = re.compile(translate(choice.strip()), re.IGNORECASE)
             chosen.update([i for i, name in enumerate(table.names) if pattern.match(name)] or [table.require(choice)])
     return chosen
-
-
-def id_key(text: str) -> str:
-    """Equal for IDs that differ only in letter case, spacing or a spreadsheet's trailing .0."""
-    return re.sub(r"^(\d+)[.,]0$", r"\1", text) if text[:1].isdigit() else name_key(text)

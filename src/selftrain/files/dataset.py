@@ -1,6 +1,5 @@
 """Features, targets, groups and weights from a lab's files, with an account of what was read."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,14 +11,13 @@ from selftrain.checks import GIB, FloatArray, check_memory
 from selftrain.files.columns import (
     find_id_columns,
     find_note_columns,
-    id_key,
     is_unnamed,
     refuse_summary_row,
     select_columns,
 )
-from selftrain.files.numbers import MISSING
+from selftrain.files.ids import IdColumn, find_groups, join_labels
 from selftrain.files.sources import Source
-from selftrain.files.table import Table, list_some
+from selftrain.files.table import Table
 
 MAX_FIT_BYTES = 16 * GIB
 _FEATURE_REMEDY = (
@@ -67,7 +65,7 @@ class _Read:
 
     X: list[FloatArray] = field(default_factory=list)
     values: dict[str, list[Any]] = field(default_factory=dict)
-    ids: dict[int, list[str]] = field(default_factory=dict)
+    ids: list[IdColumn] = field(default_factory=list)
 
 
 def read_dataset(
@@ -87,11 +85,14 @@ def read_dataset(
     own = {name: table.require(name) for name in named if name not in joined}
 
     label_ids = _id_columns(labels, roles, [labels.require(name) for name in joined]) if labels else {}
+    if roles.id and holder.find(roles.id) in map(holder.find, targets):
+        raise ValueError(f"{roles.id!r} cannot be both --id and --target.")
     if roles.id and not (labels and labels.find(roles.id) is not None):
         table.require(roles.id)
     ids = _id_columns(table, roles, [index for name, index in own.items() if name != roles.groups])
     if labels:
-        label_ids = label_ids or {0: "ID"}
+        if not label_ids and 0 not in map(labels.find, joined):
+            label_ids = {0: "ID"}
         namesakes = (table.find(labels.names[index]) for index in label_ids if labels.names[index])
         ids = {index: "ID" for index in namesakes if index is not None} | ids
     features, set_aside = _choose_features(table, roles, named, ids)
@@ -100,10 +101,9 @@ def read_dataset(
 
     read = _read(table, features, own, list(ids), roles)
     notes: list[str] = []
-    row_ids = next(iter(read.ids.values()), None)
     if labels:
         found = _read(labels, [], {name: labels.require(name) for name in joined}, list(label_ids), roles)
-        row_ids = _join(read, found, table, labels, notes)
+        read.values |= join_labels(_join_on(table, read, roles), _join_on(labels, found, roles), found.values, notes)
     y = np.column_stack([read.values[name] for name in roles.targets]).astype(float)
     labelled = ~np.isnan(y).all(axis=1)
     for name, column in zip(targets, y.T, strict=True):
@@ -112,7 +112,7 @@ def read_dataset(
     weights = None if roles.weights is None else np.array(read.values[roles.weights], dtype=float)
     if weights is not None and not (weights[labelled] >= 0).all():
         raise ValueError(f"Column {roles.weights!r} must give each labelled row a weight of 0 or more.")
-    groups = _groups(read.values[roles.groups] if roles.groups else row_ids, labelled, roles, notes)
+    groups = find_groups(read.values[roles.groups] if roles.groups else None, read.ids, labelled, notes)
 
     if unlabelled is not None:
         extra = Table(unlabelled, names[:5])
@@ -126,6 +126,13 @@ def read_dataset(
         weights, groups = (None if values is None else np.pad(values, (0, n_more)) for values in (weights, groups))
     X = np.concatenate(read.X)
     return Dataset(X, y, weights, groups, names, targets, [table.names[index] for index in ids], set_aside, notes)
+
+
+def _join_on(table: Table, read: _Read, roles: Roles) -> list[IdColumn]:
+    given = [column for column in read.ids if roles.id and column.position == table.find(roles.id)]
+    if not read.ids:
+        raise ValueError(f"{table.path} has no ID column to join on. Add one, or name it with --id.")
+    return given or read.ids
 
 
 def _id_columns(table: Table, roles: Roles, taken: list[int]) -> dict[int, str]:
@@ -160,7 +167,7 @@ def _choose_features(
 
 
 def _read(table: Table, features: list[int], named: dict[str, int], ids: list[int], roles: Roles) -> _Read:
-    read = _Read(values={name: [] for name in named}, ids={index: [] for index in ids})
+    read = _Read(values={name: [] for name in named}, ids=[IdColumn(table, index, []) for index in ids])
     columns, n_values = np.array(features), 0
     for block in table.blocks():
         if features:
@@ -173,71 +180,8 @@ def _read(table: Table, features: list[int], named: dict[str, int], ids: list[in
             read.values[name].extend(
                 block.text(index) if is_text else block.numbers([index], remedy, may_be_missing=True)[:, 0].tolist()
             )
-        for index, texts in read.ids.items():
-            texts += block.text(index)
-    for texts in read.ids.values():
-        refuse_summary_row(table, texts)
+        for column in read.ids:
+            column.texts.extend(block.text(column.position))
+    for column in read.ids:
+        refuse_summary_row(table, column.texts)
     return read
-
-
-def _join(read: _Read, found: _Read, table: Table, labels: Table, notes: list[str]) -> list[str]:
-    """Copy the labels file's values into `read` by ID, and return the IDs that were matched on."""
-    if not read.ids:
-        raise ValueError(f"{table.path} has no ID column to join {labels.path} on. Name it with --id.")
-    pairs = [(own, other) for own in read.ids for other in found.ids]
-    # Two row counters always match, and rarely mean the same samples.
-    named_pairs = [(a, b) for a, b in pairs if not (is_unnamed(table.names[a]) and is_unnamed(labels.names[b]))]
-    own, other = max(
-        named_pairs or pairs,
-        key=lambda pair: len(set(map(id_key, read.ids[pair[0]])) & set(map(id_key, found.ids[pair[1]]))),
-    )
-    row_ids, label_ids = read.ids[own], found.ids[other]
-    rows: dict[str, int] = {}
-    repeated = []
-    for row, text in enumerate(label_ids):
-        first = rows.setdefault(id_key(text), row) if text else row
-        if first != row:
-            repeated.append(text)
-            if any(repr(values[first]) != repr(values[row]) for values in found.values.values()):
-                raise ValueError(
-                    f"ID {text!r} is repeated in {labels.path} with different values. Keep one row for it."
-                )
-    matches = [rows.get(id_key(text)) for text in row_ids]
-    if all(match is None for match in matches):
-        raise ValueError(
-            f"No ID of {labels.path} ({list_some(label_ids, 3)}) is in {table.path} ({list_some(row_ids, 3)}). "
-            "Spell them alike, or name the ID column with --id."
-        )
-    for name, values in found.values.items():
-        gap = "" if isinstance(values[0], str) else np.nan
-        read.values[name] = [gap if match is None else values[match] for match in matches]
-
-    keys = set(map(id_key, row_ids))
-    for unmatched, what in [
-        (repeated, f"repeated in {labels.path}, with equal values"),
-        ([text for text in label_ids if not text or id_key(text) not in keys], f"in {labels.path} matched no row"),
-        (
-            [text for text, match in zip(row_ids, matches, strict=True) if match is None],
-            f"not in {labels.path}, so unlabelled",
-        ),
-    ]:
-        if unmatched:
-            notes.append(f"{len(unmatched):,} ID(s) {what}: {list_some(unmatched)}.")
-    return row_ids
-
-
-def _groups(
-    texts: list[str] | None, labelled: NDArray[np.bool_], roles: Roles, notes: list[str]
-) -> NDArray[Any] | None:
-    """Group numbers from the groups column or, failing that, from IDs that repeat. A blank stands alone."""
-    if texts is None:
-        return None
-    keys = [row if str(text).lower() in MISSING else id_key(str(text)) for row, text in enumerate(texts)]
-    if roles.groups is None:
-        counts = Counter(key for key, has_label in zip(keys, labelled, strict=True) if has_label)
-        repeated = list({key: text for key, text in zip(keys, texts, strict=True) if counts[key] > 1}.values())
-        if not repeated or len(counts) < max(3, counts.total() / 20):  # so few values name kinds, not samples
-            return None
-        notes.append(f"{len(repeated):,} repeated ID(s) are held out together, as replicates: {list_some(repeated)}.")
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])

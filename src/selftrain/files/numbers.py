@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selftrain.checks import FloatArray
+from selftrain.checks import FloatArray, IntArray
 
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014", ".", "?"])
 _GAPS = " '\u2019\u00a0\u202f\u2009"
@@ -29,38 +29,38 @@ def _is_number(cells: Any, decimal: str) -> Any:
 class NumberReader:
     """Reads one file's cells. The first cells that show its decimal mark settle it for the rest.
 
-    Only cells such as 1,234 depend on that. 12,5 is clear even in a file of points, but it shows that
-    the file mixes the marks, and then 1,234 is unclear again.
+    Only cells such as 1,234 depend on that. Columns are often pasted together from different sources,
+    so such a cell is taken for thousands only if its own column has clear values of that size.
     """
 
     def __init__(self, decimal: str | None) -> None:
         self._decimal, self._given = decimal, decimal is not None
-        self._mixes_marks = self._relied_on_mark = False
+        self._large_columns: set[int] = set()
 
-    def read(self, cells: Any) -> FloatArray:
-        """Trimmed cells as floats. Anything that is not clearly a number becomes NaN."""
+    def settle(self, cells: Any) -> None:
+        self._decimal = self._decimal or _find_decimal(cells)
+
+    def read(self, cells: Any, columns: IntArray) -> FloatArray:
+        """Trimmed cells, row after row, as floats. Anything that is not clearly a number becomes NaN."""
         marks = _marks_in(cells)
-        if self._decimal is None and marks:
-            self._decimal = _find_decimal(cells[:20_000]) or (_find_decimal(cells) if "," in marks else None)
+        if marks:
+            self.settle(cells if "," in marks else cells[:5000])
         decimal = self._decimal or "."
         if _other(decimal) not in marks:
             with suppress(pa.ArrowInvalid):
                 plain = pc.replace_substring(cells, ",", ".") if decimal == "," else cells
                 return np.asarray(plain.cast(pa.float64()))
+            return _read_with(cells, decimal)
 
-        values = _read_with(cells, decimal)
-        if self._given or _other(decimal) not in marks:
-            return values
-        others = _read_with(cells, _other(decimal))
-        only_other = np.isnan(values) & ~np.isnan(others)
-        unclear = np.asarray(pc.match_substring(cells, _other(decimal))) & ~np.isnan(values + others)
-        self._mixes_marks |= bool(only_other.any())
-        if self._mixes_marks and self._relied_on_mark:
-            return values  # too late to doubt the earlier cells, so refuse the ones that raise the doubt
-        if self._mixes_marks or self._decimal is None:
-            return np.where(unclear, np.nan, np.where(only_other, others, values))
-        self._relied_on_mark |= bool(unclear.any())
-        return values
+        values, others = _read_with(cells, decimal), _read_with(cells, _other(decimal))
+        result = np.where(np.isnan(values), others, values)
+        if not self._given:
+            unclear = np.asarray(pc.match_substring(cells, _other(decimal))) & ~np.isnan(values + others)
+            if self._decimal:
+                large = (~unclear & (np.abs(values) >= 100)).reshape(-1, len(columns)).any(axis=0)
+                self._large_columns.update(columns[large].tolist())
+            result[unclear & ~np.resize(np.isin(columns, list(self._large_columns)), len(result))] = np.nan
+        return result
 
 
 def has_unclear_mark(cell: str) -> bool:

@@ -38,7 +38,7 @@ def write_predictions(model: SavedModel, source: Source, output: Path, coverage:
             values = np.concatenate([predictions[..., None], intervals], axis=2).reshape(len(block), -1)
             texts = [block.text(index) for index in ids]
             names = [map(as_spreadsheet_text, column) for column in texts]
-            counter = map(str, range(n_rows + 1, n_rows + len(block) + 1))
+            counter = map(str, block.chunk.numbers)
             writer.writerows(zip(*(names or [counter]), *values.T.tolist(), strict=True))
             n_rows += len(block)
         for column in texts:

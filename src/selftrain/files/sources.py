@@ -20,6 +20,7 @@ from selftrain.checks import IntArray
 MAX_COLUMNS = 2_000_000
 MAX_LINE = 2**26  # characters
 MAX_WORKBOOK_BYTES = 2**29  # a sheet is read whole
+ARRAY_SUFFIXES = (".parquet", ".pq", ".npy", ".npz")
 _CHUNK_CHARACTERS = 2**22
 _CHUNK_CELLS = 2**20
 _SEPARATORS = "\t;|, "  # the earlier wins a tie, as commas and spaces also occur within cells
@@ -64,10 +65,10 @@ def read_chunks(source: Source) -> Iterator[Chunk]:
     try:
         if suffix in (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"):
             yield from _workbook(path, sheet)
-        elif suffix in (".parquet", ".pq"):
-            yield from _parquet(path)
-        elif suffix in (".npy", ".npz"):
-            yield from _numpy(path)
+        elif sheet is not None:
+            raise ValueError(f"{path} is not a workbook, so it has no sheet {sheet!r}. Leave that option out.")
+        elif suffix in ARRAY_SUFFIXES:
+            yield from _numpy(path) if suffix.startswith(".np") else _parquet(path)
         else:
             with path.open(encoding=options.encoding or _encoding(path)) as file:
                 yield from _text(file, path, options.separator)
@@ -75,6 +76,8 @@ def read_chunks(source: Source) -> Iterator[Chunk]:
         raise ValueError(f"{path} could not be read as text: {error}. Name its encoding with --encoding.") from None
     except csv.Error as error:
         raise ValueError(f"{path} is not a valid table: {error}. Look for a quote that is never closed.") from None
+    except pa.ArrowNotImplementedError as error:
+        raise ValueError(f"{path} has a column that is neither numbers nor text ({error}). Remove it.") from None
     except (pa.ArrowException, BadZipFile, EOFError) as error:
         raise ValueError(f"{path} is damaged, or is not a {suffix} table: {error}. Save it again.") from None
 
@@ -95,7 +98,7 @@ def _text(file: TextIO, path: Path, separator: str | None) -> Iterator[Chunk]:
     def read_lines() -> Iterator[str]:
         while line := file.readline(MAX_LINE):
             if "\0" in line:
-                raise ValueError(f"{path} is not text: it holds a NUL character. Save the table as CSV or Excel.")
+                raise ValueError(f"{path} is not text: it holds a NUL character. Save it as CSV, or use --encoding.")
             if len(line) == MAX_LINE:
                 raise ValueError(f"{path} has a line of over {MAX_LINE:,} characters, the limit. Keep fewer columns.")
             yield line
@@ -138,7 +141,8 @@ def _take_lines(lines: Iterator[str], at_least: int) -> list[str]:
 
 def _find_separator(lines: list[str]) -> str:
     """The one that gives the most of the first lines the same number of cells."""
-    sample = [re.sub(r'"[^"]*"', "x", line) for line in islice(filter(str.strip, lines), 100)]
+    rows = (line for line in lines if line.strip() and not line.startswith("# "))
+    sample = [re.sub(r'"[^"]*"', "x", line) for line in islice(rows, 100)]
 
     def agreement(separator: str) -> int:
         if separator == " ":
@@ -167,26 +171,32 @@ def _workbook(path: Path, sheet: str | None) -> Iterator[Chunk]:
             tables = [found for found in filled if found.height > 1 and found.width > 1] or filled
             if len(tables) != 1:
                 raise ValueError(f"Choose a sheet of {path} that holds the table with --sheet: {book.sheet_names}.")
-            rows = tables[0].to_python(skip_empty_area=False)
+            rows, first_number = tables[0].to_python(), (tables[0].start or (0, 0))[0] + 1
     except CalamineError as error:
         raise ValueError(f"{path} could not be read as a workbook: {error}. Save it again, or as CSV.") from None
     kept = [index for index, row in enumerate(rows) if any(str(cell).strip() for cell in row)]
     step = max(_CHUNK_CELLS // len(rows[0]), 30)
     for start in range(0, len(kept), step):
         indices = kept[start : start + step]
-        yield Chunk(pa.array([list(map(_cell_text, rows[index])) for index in indices], _ROWS), np.add(indices, 1))
+        yield Chunk(
+            pa.array([list(map(_cell_text, rows[index])) for index in indices], _ROWS), np.add(indices, first_number)
+        )
 
 
 def _cell_text(cell: object) -> str:
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    if not isinstance(cell, float | bool):
+        return str(cell)
+    text = repr(float(cell)).removesuffix(".0")
+    return f"{text}0" if text[-4:-3] == "." else text  # 1.234 could pass for thousands, but 1.2340 cannot
 
 
 def _parquet(path: Path) -> Iterator[Chunk]:
     from pyarrow.parquet import ParquetFile
 
     with ParquetFile(path, pre_buffer=False, thrift_string_size_limit=2**30, thrift_container_size_limit=2**24) as file:
-        names = ["" if name == "__index_level_0__" else name for name in file.schema_arrow.names]
-        order = sorted(range(len(names)), key=lambda index: names[index] != "")  # pandas stores its index last
+        stored, indices = file.schema_arrow.names, (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        names = ["" if name == "__index_level_0__" else name for name in stored]
+        order = sorted(range(len(names)), key=lambda index: stored[index] not in indices)  # pandas puts them last
         yield _header([names[index] for index in order])
         first_number = 1
         for batch in file.iter_batches(max(_CHUNK_CELLS // max(len(names), 1), 256)):
@@ -205,18 +215,23 @@ def _numpy(path: Path) -> Iterator[Chunk]:
                 arrays = dict(loaded)
     except ValueError:
         raise ValueError(f"{path} is damaged or holds Python objects. Save arrays of numbers or text.") from None
-    shapes = {name: array.shape for name, array in arrays.items()}
-    if len({shape[:1] for shape in shapes.values()}) != 1 or any(len(shape) not in (1, 2) for shape in shapes.values()):
-        raise ValueError(f"The arrays in {path} must be vectors or matrices of one length; their shapes are {shapes}.")
+    shape: tuple[int, ...] = max(arrays.values(), key=np.size, default=np.zeros(())).shape
+    if len(shape) not in (1, 2):
+        raise ValueError(f"{path} must hold a matrix with a row for each sample; its largest array has shape {shape}.")
+    n_rows = shape[0]
+    arrays = {name: array for name, array in arrays.items() if array.shape[:1] == (n_rows,) and array.ndim <= 2}
     names = [
-        f"{name}{index}" if array.ndim == 2 or not name else name
+        f"{name}{index}" if array[:1].size > 1 or not name else name
         for name, array in arrays.items()
         for index in range(min(array[:1].size, MAX_COLUMNS + 1))
     ]
     yield _header(names)
-    n_rows, step = next(iter(shapes.values()))[0], max(_CHUNK_CELLS // max(len(names), 1), 30)
+    step = max(_CHUNK_CELLS // max(len(names), 1), 30)
     for start in range(0, n_rows, step):
-        parts = [pa.array(array[start : start + step].ravel(order="F")) for array in arrays.values()]
+        parts = [
+            pa.array(array[start : start + step].astype(array.dtype.newbyteorder("=")).ravel(order="F"))
+            for array in arrays.values()
+        ]
         yield _from_columns(parts, min(step, n_rows - start), start + 1)
 
 
@@ -225,7 +240,8 @@ def _header(names: list[str]) -> Chunk:
 
 
 def _from_columns(columns: list[Any], n_rows: int, first_number: int) -> Chunk:
-    cells = pa.concat_arrays([column.cast(pa.string()) for column in columns]).fill_null("")
+    numeric = (column.cast(pa.int8()) if column.type == pa.bool_() else column for column in columns)
+    cells = pa.concat_arrays([column.cast(pa.string()) for column in numeric]).fill_null("")
     by_row = cells.take(np.arange(len(cells)).reshape(-1, n_rows).T.ravel())
     offsets = np.arange(n_rows + 1, dtype=np.int32) * (len(cells) // n_rows)
     return Chunk(pa.ListArray.from_arrays(offsets, by_row), first_number + np.arange(n_rows))

@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selftrain.checks import FloatArray, IntArray
+from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.files.numbers import MISSING, NumberReader, has_unclear_mark
-from selftrain.files.sources import MAX_COLUMNS, Chunk, Source, read_chunks
+from selftrain.files.sources import ARRAY_SUFFIXES, MAX_COLUMNS, Chunk, Source, read_chunks
 
 _HEADER_SEARCH = 100  # rows
 
@@ -41,7 +41,7 @@ class Table:
 
     def __init__(self, source: Source, expected: Collection[str] = ()) -> None:
         self.path = path = source.path
-        self.numbers = NumberReader(source.options.decimal)
+        self.numbers = NumberReader("." if path.suffix.lower() in ARRAY_SUFFIXES else source.options.decimal)
         self._chunks = (chunk for chunk in _read_ahead(read_chunks(source)) if len(chunk.numbers))
         rows, numbers = next(self._chunks, Chunk([], np.zeros(0, dtype=int)))
         if not len(numbers):
@@ -56,10 +56,11 @@ class Table:
         widths = set(_lengths(body.rows).tolist())
         if self.names[0] == "#" and widths == {len(self.names) - 1}:  # as numpy.savetxt writes it
             del self.names[0]
-        elif widths == {len(self.names) + 1} and body.rows[0].values[-1].as_py().strip():  # as R writes row names
+        elif widths == {len(self.names) + 1} and _last_cells_filled(body.rows).any():  # as R writes row names
             self.names.insert(0, "")
         self.names[0] = self.names[0].removeprefix("# ")
         self.first_block = Block(self, body)
+        self.numbers.settle(_trim(pa.concat_arrays([body.rows.flatten()[:5000]])))
 
     def blocks(self) -> Iterator["Block"]:
         return chain([self.first_block], (Block(self, chunk) for chunk in self._chunks))
@@ -105,8 +106,15 @@ class Block:
     chunk: Chunk
 
     def __post_init__(self) -> None:
-        width = len(self.table.names)
-        for row in np.flatnonzero(_lengths(self.chunk.rows) > width):
+        width, lengths = len(self.table.names), _lengths(self.chunk.rows)
+        short = np.flatnonzero(lengths < width)
+        # Some programs leave off empty last cells. But a rare short row may have lost any cell.
+        if 0 < len(short) <= min(3, len(self) / 10) and self.table.names[-1]:
+            raise ValueError(
+                f"{self.table.path}, row {self.chunk.numbers[short[0]]}: {lengths[short[0]]} cells, where the "
+                f"header has {width}. Restore the lost cell, even if it is empty."
+            )
+        for row in np.flatnonzero(lengths > width):
             if any(map(str.strip, self.chunk.rows[row].values[width:].to_pylist())):
                 raise ValueError(
                     f"{self.table.path}, row {self.chunk.numbers[row]}: more cells than the header's {width}. "
@@ -131,7 +139,7 @@ class Block:
     def numbers(self, columns: Sequence[int] | IntArray, remedy: str, *, may_be_missing: bool = False) -> FloatArray:
         """Shape (rows, columns). `remedy` is offered if a cell is not a number."""
         cells = self.cells(columns)
-        values = self.table.numbers.read(cells)
+        values = self.table.numbers.read(cells, np.asarray(columns))
         bad = np.flatnonzero(~np.isfinite(values))
         if len(bad):
             is_text = ~np.asarray(pc.is_in(pc.utf8_lower(cells.take(bad)), pa.array(MISSING)))
@@ -173,6 +181,10 @@ def _lengths(rows: Any) -> IntArray:
     return np.diff(np.asarray(rows.offsets))
 
 
+def _last_cells_filled(rows: Any) -> BoolArray:
+    return np.asarray(pc.not_equal(_trim(rows.values.take(np.asarray(rows.offsets)[1:] - 1)), ""))
+
+
 def _find_header(rows: Any, expected: Collection[str]) -> int:
     """The first row that is about as full as the table and, if any such row does, holds an expected name."""
     rows = rows[: max(30, 2**20 // int(_lengths(rows).max()))]
@@ -180,7 +192,7 @@ def _find_header(rows: Any, expected: Collection[str]) -> int:
     filled = np.add.reduceat(is_filled, np.asarray(rows.offsets[:-1]) - rows.offsets[0].as_py(), dtype=int)
     typical = np.sort(filled)[len(filled) * 3 // 4]
     keys = {name_key(name) for name in expected}
-    for row in np.flatnonzero(2 * filled >= typical)[:30] if keys else []:
-        if not keys.isdisjoint(name_key(cell) for cell in rows[row].values.to_pylist()):
+    for row in np.argsort(-np.minimum(filled, typical - 1), kind="stable")[:40] if keys else []:
+        if 2 * filled[row] >= typical and not keys.isdisjoint(name_key(cell) for cell in rows[row].values.to_pylist()):
             return int(row)
     return int(np.argmax(filled >= max(typical - 1, 0.5 * typical + 0.5) if typical < 20 else filled >= 0.9 * typical))

@@ -1,5 +1,6 @@
 """Feature covariances, stored as eigenvalues and an eigenbasis."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -56,8 +57,9 @@ class Covariance:
     def power_law(cls, n_features: int, exponent: float) -> Self:
         """Independent features with variances ``1 / i ** exponent``, i = 1 ... p."""
         p = check_count("n_features", n_features)
+        power = check_number("exponent", exponent, high=round(250 / math.log10(p + 1)))  # beyond it, underflow
         check_memory(3 * p, f"A power law with n_features={p:,}", "Use fewer features.")
-        return cls._from_eigenvalues(np.arange(1.0, p + 1) ** -check_number("exponent", exponent), Axes())
+        return cls._from_eigenvalues(np.arange(1.0, p + 1) ** -power, Axes())
 
     @classmethod
     def ar1(cls, n_features: int, correlation: float) -> Self:
@@ -78,7 +80,7 @@ class Covariance:
         p = len(values)
         if values.shape != (p, p) or p == 0:
             raise ValueError(f"matrix must be square and not empty; got shape {values.shape}.")
-        rounding = 1e-6 if getattr(matrix, "dtype", None) == np.float32 else 1e-10
+        rounding = 1e-6 if _is_single(matrix) else 1e-10
         if np.abs(values - values.T).max() > rounding * np.abs(values).max():
             raise ValueError("matrix must be symmetric. Pass (matrix + matrix.T) / 2 if that was meant.")
         if np.count_nonzero(values) == np.count_nonzero(values.diagonal() > 0):
@@ -97,9 +99,14 @@ class Covariance:
         if n < 2 or p < 1:
             raise ValueError(f"X must have at least two rows and one column; got shape {rows.shape}.")
         check_memory(4 * n * p, f"The covariance of {n:,} x {p:,} data", "Use fewer rows.")
-        _, singular, right = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
-        singular = singular[singular > max(n, p) * EPSILON * singular[0]][: n - 1]
-        return cls(p, singular**2 / n, 0.0, Directions(right[: len(singular)].T))
+        centred = rows - rows[0]
+        centred -= centred.mean(axis=0)
+        # The values were rounded before centring, each to its own size and in the type that they came in.
+        rounding = (n**0.5 + p**0.5) * float(np.finfo(np.float32 if _is_single(X) else np.float64).eps)
+        sizes = np.abs(rows).max(axis=0)
+        rank = np.linalg.matrix_rank(centred / np.where(sizes > 0, sizes, 1), tol=rounding + max(n, p) * EPSILON)
+        _, singular, right = np.linalg.svd(centred, full_matrices=False)
+        return cls(p, singular[:rank] ** 2 / n, 0.0, Directions(right[:rank].T))
 
     @classmethod
     def _from_eigenvalues(cls, eigenvalues: FloatArray, basis: Basis) -> Self:
@@ -154,6 +161,10 @@ class Covariance:
         shape = check_count("n_samples", n_samples), self.n_features
         check_memory(3 * shape[0] * shape[1], f"Drawing {shape[0]:,} x {shape[1]:,}", "Draw fewer rows.")
         return self.correlate(np.random.default_rng(rng).standard_normal(shape))
+
+
+def _is_single(values: ArrayLike) -> bool:
+    return np.asarray(values).dtype == np.float32
 
 
 def zero_rounding(eigenvalues: FloatArray) -> FloatArray:

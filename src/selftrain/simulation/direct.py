@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from selftrain.checks import FloatArray, check_choice, check_floats, check_number
 from selftrain.core.ridge import RidgeSolver
+from selftrain.model.covariance import Covariance
 from selftrain.model.problem import Problem
 from selftrain.model.schedule import Round
 from selftrain.simulation.normals import draw_normals
@@ -35,7 +36,10 @@ class DirectSampler(Sampler):
             raise ValueError(f"rows must have {needed[1]} columns and at least {needed[0]} rows; got {matrix.shape}.")
         if any(step.covariance is not self.problem.covariance for step in self.rounds):
             raise ValueError("rows of a matrix have their own covariance. Leave the schedule's covariance unset.")
-        return np.asarray(matrix - matrix.mean(axis=0))
+        # Projecting removes the rounding in a low-rank matrix, which a ridgeless fit would take for features.
+        span = Covariance.from_data(rows)
+        coordinates = span.basis.to_eigen(matrix - matrix.mean(axis=0))
+        return span.basis.from_eigen(coordinates * (span.eigenvalues > 0))
 
     @property
     def is_gaussian(self) -> bool:
@@ -44,6 +48,8 @@ class DirectSampler(Sampler):
     def cost(self, step: Round) -> Cost:
         n, p = step.n_samples, self.problem.n_features
         side = min(n, p)
+        if isinstance(self.rows, str):
+            _refuse_too_steep(step)
         seconds = 1e-4 + 1e-8 * n * p + 2.6e-11 * side * n * p + 2e-8 * side**2 + 6e-11 * side**3
         return Cost(2e-5, seconds, 4 * n * p + 4 * side**2)
 
@@ -66,3 +72,15 @@ class DirectSampler(Sampler):
             y = X @ teacher + step.noise_std * rng.standard_normal(len(X))
             student[:] = RidgeSolver(X, len(X) * step.ridge).solve(y)
         return students
+
+
+def _refuse_too_steep(step: Round) -> None:
+    """An explicit design loses the directions that are below its rounding error, and the risk with them."""
+    covariance = step.covariance
+    variances = np.sort(np.append(covariance.leading, covariance.bulk))[::-1]
+    weakest = variances[min(step.n_samples, covariance.rank, len(variances)) - 1]
+    if weakest + step.ridge < 1e-24 * variances[0]:
+        raise ValueError(
+            "The covariance's eigenvalues span too many orders of magnitude for explicit designs. "
+            "Use Gaussian rows with method='auto' in simulate_risk, fewer rows, or some ridge."
+        )

@@ -75,8 +75,8 @@ def simulate_risk(
         finite-sample law, and "auto" takes the one with the least predicted cost.
     rows
         "gaussian", "rademacher" or "student-t" for the entries of Z in ``X = Z Sigma^(1/2)``, or a
-        matrix whose centred rows are drawn, without repeats within a round. Only Gaussian rows
-        have fast samplers.
+        matrix whose centred rows are drawn, without repeats within a round. Give the problem
+        `Covariance.from_data` of that matrix. Only Gaussian rows have fast samplers.
     degrees_of_freedom
         Of the Student-t entries, which are scaled to unit variance.
     n_jobs

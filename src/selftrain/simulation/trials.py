@@ -48,13 +48,13 @@ def run_trials(
     plan: Plan, run_batch: Callable[[int, np.random.Generator], FloatArray], rng: Seed, n_jobs: int, progress: bool
 ) -> FloatArray:
     """Call `run_batch` with each batch's size and generator, and stack the results by trial."""
-    if check_count("n_jobs", n_jobs, low=-1) == 0:
+    if check_count("n_jobs", n_jobs, low=-1000) == 0:
         raise ValueError("n_jobs must be a number of workers, or -1 for all cores; got 0.")
     check_memory(6 * plan.n_trials * len(plan.sampler.rounds), "Keeping every trial's risks", "Use fewer trials.")
     room = check_memory(
         plan.batch_floats,
         f"One trial of the {plan.sampler.name} sampler",
-        "Use fewer rows or features. A spiked covariance with no ridge runs at any size.",
+        "Use fewer rows or features. Only the spiked sampler, which needs ridge=0 and more rows than spikes + 2, runs at any size.",
     )
     if room < plan.n_batches:
         from joblib import effective_n_jobs
@@ -77,7 +77,11 @@ def run_trials(
 def spawn_generators(rng: Seed, count: int) -> list[np.random.Generator]:
     """Independent streams, all of one 64-bit kind because `draw_normals` reads their raw bits."""
     try:
-        entropy = rng if isinstance(rng, int) else np.random.default_rng(rng).integers(2**32, size=4).tolist()
+        entropy = (
+            int(rng)
+            if isinstance(rng, int | np.integer)
+            else np.random.default_rng(rng).integers(2**32, size=4).tolist()
+        )
         seeds = [np.random.SeedSequence(entropy, spawn_key=(index,)) for index in range(count)]
     except (TypeError, ValueError):
         raise ValueError(f"rng must be None, a seed of at least 0 or a numpy Generator; got {rng!r}.") from None

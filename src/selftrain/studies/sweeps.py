@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from selftrain.checks import Seed, check_count
+from selftrain.checks import Seed, check_choice, check_count
 from selftrain.model.problem import Problem
 from selftrain.model.schedule import Schedule
 from selftrain.output import atomic_path
 from selftrain.parallel import run_tasks
-from selftrain.simulation.risk import SimulatedRisk, simulate_risk
+from selftrain.simulation.direct import ENTRIES
+from selftrain.simulation.risk import METHODS, SimulatedRisk, simulate_risk
 from selftrain.studies.cases import make_case
 from selftrain.theory.curve import RiskCurve
 from selftrain.theory.recursion import deterministic_risk
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Columns: TypeAlias = dict[str, list[Any]]
+Job: TypeAlias = tuple[Problem, Schedule, dict[str, Any]]  # the last holds arguments of simulate_risk
 
 MAX_POINTS = 1_000_000
 _SIMULATION_OPTIONS = ("n_trials", "method", "rows", "degrees_of_freedom")
@@ -50,7 +52,7 @@ def sweep(
         Lists of values, or single values, for the arguments of `build`. "n_trials", "method", "rows"
         and "degrees_of_freedom" go to `simulate_risk` instead.
     build
-        Makes a point's problem and schedule.
+        Makes a point's problem and schedule. It is called twice for a point, so seed any randomness.
     n_trials
         0 gives theory alone.
     rng
@@ -73,8 +75,8 @@ def sweep(
     elif seed is not None:
         seed = check_count("rng", seed, low=0)
     points = _points(grid, build)
-    jobs = [_job(point, build, n_trials) for point in points]  # bad settings fail here, before any work
-    keys = [_fingerprint(seed, job) for job in jobs]
+    jobs = [partial(_job, point, build, n_trials) for point in points]
+    keys = [_fingerprint(seed, job()) for job in jobs]  # built and let go, so bad settings fail before any work
 
     folder = None if checkpoint is None else Path(checkpoint)
     done = {} if folder is None else _load_points(folder, keys)
@@ -87,12 +89,13 @@ def sweep(
             with atomic_path(folder / f"{key}.json") as temporary:
                 temporary.write_text(json.dumps(columns))
 
-    tasks = [partial(_run_point, *job, None if seed is None else int(key, 16)) for key, job in pending]
+    tasks = [partial(_run_point, job, None if seed is None else int(key, 16)) for key, job in pending]
     run_tasks(tasks, n_jobs=n_jobs, progress="Sweeping" if progress else None, on_result=keep)
 
     table: Columns = {}
     for point, key in zip(points, keys, strict=True):
         settings = {name: [_cell(value)] * len(done[key]["round"]) for name, value in point.items()}
+        settings = {name + "_" * (name in done[key]): values for name, values in settings.items()}
         for name, values in {**settings, **done[key]}.items():
             table.setdefault(name, []).extend(values)
     return pd.DataFrame(table)
@@ -132,21 +135,25 @@ def _is_list(value: object) -> bool:
 
 def _cell(value: Any) -> object:
     """A value that a table can group by."""
-    if isinstance(value, np.ndarray) and value.ndim == 2:
-        return f"matrix {_fingerprint(value)[:6]}"
-    return tuple(value) if _is_list(value) else value
+    if _is_list(value):
+        return tuple(map(_cell, value))
+    if is_dataclass(value) or getattr(value, "ndim", 0) == 2:
+        return f"{type(value).__name__} {_fingerprint(value)[:6]}"
+    return value
 
 
-def _job(
-    point: dict[str, Any], build: Callable[..., tuple[Problem, Schedule]], n_trials: int
-) -> tuple[Problem, Schedule, dict[str, Any]]:
+def _job(point: dict[str, Any], build: Callable[..., tuple[Problem, Schedule]], n_trials: int) -> Job:
     options = {"n_trials": n_trials} | {name: point[name] for name in _SIMULATION_OPTIONS if name in point}
     options["n_trials"] = check_count("n_trials", options["n_trials"], low=0)
+    check_choice("method", options.get("method", "auto"), METHODS)
+    if isinstance(options.get("rows"), str):
+        check_choice("rows", options["rows"], ENTRIES)
     problem, schedule = build(**{name: value for name, value in point.items() if name not in options})
     return problem, schedule, options
 
 
-def _run_point(problem: Problem, schedule: Schedule, options: dict[str, Any], seed: int | None) -> Columns:
+def _run_point(job: Callable[[], Job], seed: int | None) -> Columns:
+    problem, schedule, options = job()
     theory = deterministic_risk(problem, schedule)
     if not options["n_trials"]:
         return risk_columns(theory, None)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from selftrain.model.covariance import Covariance
 from selftrain.model.frame import Frame, build_frame
 from selftrain.model.problem import Problem
 from selftrain.model.schedule import Round, Schedule
+from selftrain.parallel import stop_if_interrupted
 from selftrain.theory.curve import RiskCurve
 
 _LIMIT_SAMPLES = 2**200  # finite-size terms are then far below rounding error
@@ -44,21 +45,24 @@ def deterministic_risk(problem: Problem, schedule: Schedule) -> RiskCurve:
     mean = np.zeros(size)
     variance = np.zeros((size, size) if frame.rotates else size)
     test_weights = frame.counts * frame.test_variances
-    diverged = False
+    unbounded: FloatArray | None = None  # the pattern of any infinite variance, which follows the same recursion
     curves = np.empty((4, len(rounds)))
     for index, (step, filter_) in enumerate(zip(rounds, _filters(frame, rounds), strict=True)):
+        stop_if_interrupted()
         if step.real_weight:
             mean += step.real_weight * (frame.coef - mean)
             variance *= (1 - step.real_weight) ** 2
-            diverged &= step.real_weight < 1
         mean, variance, noise = _refit(mean, variance, filter_, step.noise_std)
-        diverged |= filter_.spare_samples == 0 and step.noise_std > 0
-        curves[:, index] = (
-            frame.test_variances @ np.square(mean - frame.coef),
-            math.inf if diverged else test_weights @ _diagonal(variance),
-            filter_.tau,
-            math.inf if diverged and (filter_.tau or step.noise_std) else problem.n_features * noise,
-        )
+        stochastic = test_weights @ _diagonal(variance)
+        at_threshold = filter_.spare_samples == 0 and step.noise_std > 0
+        if at_threshold or unbounded is not None:
+            teacher = 0 * variance if unbounded is None else unbounded * (step.real_weight < 1)
+            _, unbounded, leaked = _refit(0 * mean, teacher, replace(filter_, spare_samples=1), float(at_threshold))
+            unbounded /= unbounded.max() or 1
+            stochastic = math.inf if test_weights @ _diagonal(unbounded) > 0 else stochastic
+            noise = math.inf if leaked else noise
+        systematic = frame.test_variances @ np.square(mean - frame.coef)
+        curves[:, index] = systematic, stochastic, filter_.tau, problem.n_features * noise
     covariance = problem.covariance
     eigenvalues = covariance.first_eigenvalues(min(len(covariance.leading) + 1, problem.n_features))
     systematic, stochastic, taus, noises = curves
