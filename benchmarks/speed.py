@@ -27,7 +27,7 @@ from selftrain.files.sources import Source
 def seconds(work, budget=1.5):
     """The least time of as many runs as fit the budget, and of at least two."""
     times = []
-    while len(times) < 2 or (sum(times) < budget and len(times) < 30):
+    while len(times) < 2 or (sum(times) < budget and len(times) < 300):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

@@ -91,10 +91,10 @@ def test_other_formats():
         read(Source(Path("table.xlsx")))
 
 
-@pytest.mark.parametrize("quote", ["", '"'])
-def test_later_chunks_follow_the_same_rules(quote, monkeypatch):
+@pytest.mark.parametrize("name", ["{}", '"{}"', '"{};"'])
+def test_later_chunks_follow_the_same_rules(name, monkeypatch):
     monkeypatch.setattr(sources, "_CHUNK_CHARACTERS", 100)
-    rows = "".join(f"{quote}{i:s>99}{quote};{i};{i % 7}\n" for i in range(900))
+    rows = "".join(f"{name.format(str(i).rjust(99, 's'))};{i};{i % 7}\n" for i in range(900))
     data = read(saved(f"id;y;x\n{rows}é;1;2,5\n".encode("cp1252")), "y")
     assert_array_equal(data.X[:, 0], [*np.arange(900) % 7, 2.5])
     with pytest.raises(ValueError, match="row 902, column 'x'"):

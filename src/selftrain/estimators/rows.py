@@ -94,9 +94,8 @@ def _stream(estimator: Any, batches: Iterable[Any]) -> Iterator[Block]:
             yield block.copy()  # the stream may reuse its buffer
 
 
-def shuffled_blocks(X: Any, wanted: BoolArray, rng: np.random.Generator) -> Iterator[Block]:
+def shuffled_blocks(X: Any, wanted: BoolArray, step: int, rng: np.random.Generator) -> Iterator[Block]:
     order = rng.permutation(np.flatnonzero(wanted))
-    step = max(2**20 // X.shape[1], 1)
     return (X[order[start : start + step]] for start in range(0, len(order), step))
 
 

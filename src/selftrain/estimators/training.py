@@ -84,9 +84,9 @@ class Training:
         if estimator.shuffle:
             rng = np.random.default_rng(self._seed)
             if not is_dask(self._X):
-                own = shuffled_blocks(self._X, missing, rng)
+                own = shuffled_blocks(self._X, missing, batch_size, rng)
             if extra.at_hand and extra.n_rows:
-                more = shuffled_blocks(extra.source, np.ones(extra.n_rows, dtype=bool), rng)
+                more = shuffled_blocks(extra.source, np.ones(extra.n_rows, dtype=bool), batch_size, rng)
         for X in islice(rebatch(chain(own, more), batch_size), n_rounds):
             yield student_batch(X, estimator.student_ridge, centre=estimator.fit_intercept)
 

@@ -107,9 +107,10 @@ def _text(file: TextIO, path: Path, separator: str | None) -> Iterator[Chunk]:
     batch = _take_lines(lines, at_least=30)
     batch[:1] = [line.lstrip("\ufeff") for line in batch[:1]]
     separator = separator or _find_separator(batch)
-    blank, first_number = f'{separator}" \t\n', 1
+    blank, first_number = f"{separator} \t\n", 1
     while batch:
-        if any('"' in line for line in batch):
+        plain = [_drop_idle_quotes(line, separator) if '"' in line else line for line in batch]
+        if any('"' in line for line in plain):
             # A quoted cell may hold line breaks, so the last row may run on past this batch.
             reader, rows = csv.reader(chain(batch, lines), delimiter=separator, skipinitialspace=True), []
             while reader.line_num < len(batch):
@@ -117,8 +118,8 @@ def _text(file: TextIO, path: Path, separator: str | None) -> Iterator[Chunk]:
             kept = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
             cells, n_rows = pa.array([rows[index] for index in kept], _ROWS), len(rows)
         else:
-            kept, n_rows = [index for index, line in enumerate(batch) if line.lstrip(blank)], len(batch)
-            text = pa.array([batch[index].rstrip("\n") for index in kept], pa.string())
+            kept, n_rows = [index for index, line in enumerate(plain) if line.lstrip(blank)], len(batch)
+            text = pa.array([plain[index].rstrip("\n") for index in kept], pa.string())
             cells = (
                 pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text))
                 if separator == " "
@@ -127,6 +128,14 @@ def _text(file: TextIO, path: Path, separator: str | None) -> Iterator[Chunk]:
         yield Chunk(cells, first_number + np.array(kept, dtype=int))
         first_number += n_rows
         batch = _take_lines(lines, at_least=1)
+
+
+def _drop_idle_quotes(line: str, separator: str) -> str:
+    """Without its quotes if they protect nothing, as in most files from R. Such lines split much faster."""
+    parts = (separator + line).split('"')
+    whole_cells = len(parts) % 2 and all(part.endswith(separator) for part in parts[:-1:2])
+    idle = whole_cells and separator != " " and separator not in "".join(parts[1::2])
+    return "".join(parts)[1:] if idle else line
 
 
 def _take_lines(lines: Iterator[str], at_least: int) -> list[str]:

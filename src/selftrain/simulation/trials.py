@@ -54,7 +54,7 @@ def run_trials(
     room = check_memory(
         plan.batch_floats,
         f"One trial of the {plan.sampler.name} sampler",
-        "Use fewer rows or features. Only the spiked sampler, which needs ridge=0 and more rows than spikes + 2, runs at any size.",
+        "Use fewer rows or features. Only k spikes with ridge=0 and at least k + 3 rows run at any size.",
     )
     if room < plan.n_batches:
         from joblib import effective_n_jobs
