@@ -16,7 +16,7 @@ from selftrain.parallel import run_briefly
 _PENALTIES = np.geomspace(1e-9, 10, 31)  # times the sum of squares
 _MAX_CONDITION = 2e9  # so every view goes through its Gram matrix; seven digits are plenty for an average
 _TEMPERATURE = 3.0  # no view's prior is exactly right, so its evidence counts for less
-_MAX_FOLDS = 25
+_MAX_FOLDS = 10
 _MAX_REPLICATES = 6
 _TINY = 1e-300
 # The evidence misleads when the signal favours strong directions. This noisier member covers that

@@ -132,10 +132,11 @@ def _text(file: TextIO, path: Path, separator: str | None) -> Iterator[Chunk]:
 
 def _drop_idle_quotes(line: str, separator: str) -> str:
     """Without its quotes if they protect nothing, as in most files from R. Such lines split much faster."""
-    parts = (separator + line).split('"')
+    end = line.rindex('"') + 1
+    parts = (separator + line[:end]).split('"')
     whole_cells = len(parts) % 2 and all(part.endswith(separator) for part in parts[:-1:2])
     idle = whole_cells and separator != " " and separator not in "".join(parts[1::2])
-    return "".join(parts)[1:] if idle else line
+    return "".join(parts)[1:] + line[end:] if idle else line
 
 
 def _take_lines(lines: Iterator[str], at_least: int) -> list[str]:

@@ -15,7 +15,8 @@ class SpikedSampler(Sampler):
     """Tracks the spikes, the true coefficients' direction in the bulk, and the norm of the rest."""
 
     name = "spiked"
-    batch_floats = 2**18
+    batch_floats = 2**20
+    two_core_share = 0.9  # its many short calls queue for the interpreter
 
     @cached_property
     def size(self) -> int:

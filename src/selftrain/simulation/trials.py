@@ -35,7 +35,7 @@ def plan_trials(sampler: Sampler, n_trials: int) -> Plan:
     n_floats = max(cost.n_floats for cost, _ in costs)
 
     n_batches = math.ceil(n_trials * n_floats / sampler.batch_floats)
-    if arithmetic > max(_WORTH_THREADS, 2 * overhead):
+    if arithmetic > _WORTH_THREADS and (1 - sampler.two_core_share) * arithmetic > overhead:
         n_batches += n_batches % 2
     n_batches = min(n_batches, n_trials)
     seconds = arithmetic + n_batches * overhead
