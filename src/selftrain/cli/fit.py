@@ -63,7 +63,7 @@ def fit(
         Source(labels, labels_sheet, options) if labels else None,
         Source(unlabelled, unlabelled_sheet, options) if unlabelled else None,
     )
-    if min(data.labelled.sum(axis=0).max(), len(data.features)) > MAX_FIT_SIDE:
+    if min(int(data.labelled.sum(axis=0).max()), len(data.features)) > MAX_FIT_SIDE:
         raise ValueError(f"Labelled rows and features are both over the limit of {MAX_FIT_SIDE:,}. Keep fewer of one.")
 
     from selftrain.cli.report import build_report, draw_report, print_report
