@@ -61,7 +61,7 @@ def take_dense(X: Any, wanted: BoolArray) -> FloatArray:
 
 @dataclass(frozen=True)
 class Extra:
-    """The `unlabelled` argument of `fit`: at most one of a matrix at hand and a stream of blocks."""
+    """The `unlabelled` argument of `fit`: a matrix, or a stream of blocks."""
 
     source: Any
     n_rows: int | None  # None for a stream of unknown length
@@ -71,7 +71,7 @@ class Extra:
         if unlabelled is None:
             return cls((), 0)
         is_nested_list = isinstance(unlabelled, list) and unlabelled and np.ndim(unlabelled[0]) == 1
-        if is_nested_list or is_sparse(unlabelled) or (hasattr(unlabelled, "__array__") and unlabelled.ndim == 2):
+        if is_nested_list or is_sparse(unlabelled) or (hasattr(unlabelled, "__array__") and len(unlabelled.shape) == 2):
             matrix = check_rows(estimator, unlabelled, reset=False, min_rows=0)
             return cls(matrix, matrix.shape[0])
         if isinstance(unlabelled, str) or not (isinstance(unlabelled, Iterable) or hasattr(unlabelled, "ravel")):
