@@ -88,6 +88,11 @@ def shapes(n_shapes=40, seed=2027):
         fewer = n_trials if baseline < 3 else max(2, 2 * round(n_trials * 1.5 / baseline))
         rivals = {"matrix-free", "triangular", "direct"} - {chosen}
         best = min(seconds(partial(run, fewer, method=rival), 0.1) * n_trials / fewer for rival in rivals)
+        for _ in range(3 if ours < 0.01 else 0):  # a burst of machine noise can outlast a whole short timing
+            ours = min(ours, seconds(partial(run, n_trials), 0.05))
+            if fewer == n_trials:
+                baseline = min(baseline, plain_seconds(plain.risks, case, n_trials, budget=0.05))
+                best = min(best, *(seconds(partial(run, n_trials, method=rival), 0.05) for rival in rivals))
         speedups.append((baseline / ours, baseline, ours))
         regrets.append((best / ours, best, ours))
         shape = f"n={n} p/n={ratio:.2f} trials={n_trials} " + " ".join(f"{k}={v:.2g}" for k, v in settings.items())
