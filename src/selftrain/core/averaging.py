@@ -53,7 +53,7 @@ def average_views(rows: Labelled, pool: Pool | None) -> tuple[Stack, Stack]:
     if pool is None:
         return alone, alone
 
-    del fits[1 : len(own)]
+    del fits[1 : len(own)]  # the pool's standardised view replaces the labelled rows' own
     fits += _fit_views(rows, filtered_views([own[0], *scalings], [fit.leading_directions for fit in fits], pool), 0)
     members = {name: member for fit in fits for name, member in fit.members.items()}
     if pool.n_rows >= 4 * len(rows.y):

@@ -81,17 +81,17 @@ def read_dataset(
     targets = [holder.names[holder.require(name)] for name in roles.targets]
     if len(set(targets)) < len(targets):
         raise ValueError("A target is named twice. Give each --target once.")
-    joined = [name for name in named if labels and labels.find(name) is not None]
+    joined = {name: index for name in named if labels and (index := labels.find(name)) is not None}
     own = {name: table.require(name) for name in named if name not in joined}
 
-    label_ids = _id_columns(labels, roles, [labels.require(name) for name in joined]) if labels else {}
+    label_ids = _id_columns(labels, roles, list(joined.values())) if labels else {}
     if roles.id and holder.find(roles.id) in map(holder.find, targets):
         raise ValueError(f"{roles.id!r} cannot be both --id and --target.")
     if roles.id and not (labels and labels.find(roles.id) is not None):
         table.require(roles.id)
     ids = _id_columns(table, roles, [index for name, index in own.items() if name != roles.groups])
     if labels:
-        if not label_ids and 0 not in map(labels.find, joined):
+        if not label_ids and 0 not in joined.values():
             label_ids = {0: "ID"}
         namesakes = (table.find(labels.names[index]) for index in label_ids if labels.names[index])
         ids = {index: "ID" for index in namesakes if index is not None} | ids
@@ -102,7 +102,7 @@ def read_dataset(
     read = _read(table, features, own, list(ids), roles)
     notes: list[str] = []
     if labels:
-        found = _read(labels, [], {name: labels.require(name) for name in joined}, list(label_ids), roles)
+        found = _read(labels, [], joined, list(label_ids), roles)
         read.values |= join_labels(_join_on(table, read, roles), _join_on(labels, found, roles), found.values, notes)
     y = np.column_stack([read.values[name] for name in roles.targets]).astype(float)
     labelled = ~np.isnan(y).all(axis=1)

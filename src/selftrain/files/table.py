@@ -60,6 +60,7 @@ class Table:
             self.names.insert(0, "")
         self.names[0] = self.names[0].removeprefix("# ")
         self.first_block = Block(self, body)
+        # The slice is copied because _trim scans the whole buffer behind its cells.
         self.numbers.settle(_trim(pa.concat_arrays([body.rows.flatten()[:5000]])))
 
     def blocks(self) -> Iterator["Block"]:
