@@ -192,6 +192,12 @@ def test_row_counters_are_not_joined_on(given):
         read(spectra, "y", saved("y\n1\n2\n", "labels.csv"))
 
 
+def test_ids_that_start_with_a_digit_ignore_case_but_keep_their_digits():
+    spectra = saved("id,x\n12a,1\n007,2\n8.0,3\n")
+    data = read(spectra, "y", saved("id,y\n12A,10\n7,20\n8,30\n", "labels.csv"))
+    assert_array_equal(data.y[:, 0], [10, np.nan, 30])
+
+
 def test_replicates_are_found_behind_other_id_columns():
     source = saved("No,scan,sample,y,x\n" + "".join(f"{i},{i % 3},s{i // 3},{i // 3},{i}.5\n" for i in range(30)))
     assert_array_equal(read(source, "y").groups, np.arange(30) // 3)

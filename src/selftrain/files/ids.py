@@ -31,7 +31,9 @@ class IdColumn(NamedTuple):
 
 def _key(text: str) -> str:
     """Equal for IDs that differ only in letter case, spacing or a spreadsheet's trailing .0."""
-    return re.sub(r"^(\d+)[.,]0$", r"\1", text) if text[:1].isdigit() else name_key(text)
+    if re.fullmatch(r"\d[\d.,eE+]*", text):  # name_key would take 007 for 7, and 1.10 for 1.1
+        return re.sub(r"^(\d+)[.,]0$", r"\1", text.lower())
+    return name_key(text)
 
 
 def join_labels(
