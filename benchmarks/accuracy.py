@@ -17,7 +17,11 @@ from usual_tools import USUAL_TOOLS, kennard_stone, one_hot_ridge, tuned_ridge, 
 import selftrain as st
 
 SHARES = ("90% cover", "flagged", "says helped", "says differ", "flagged, same instrument")
-GAUSSIAN = {"signal on a spike of 25": (25, 0), "signal off the spike": (25, 1), "isotropic": (1, 0)}
+GAUSSIAN = {
+    "signal on a spike of 25": (25, 0),
+    "signal off the spike": (25, 1),
+    "isotropic": (1, 0),
+}
 
 
 def honesty(model, X_test, y_test):
@@ -37,13 +41,19 @@ def score_real(path, index, options):
         "no unlabelled": st.FewLabelRegressor(n_jobs=1).fit(X, y),
         "linear": st.SelfTrainingRegressorCV(n_jobs=1).fit(X, y, unlabelled=pool),
     }
-    with warnings.catch_warnings(action="ignore"):  # where there are replicates, leave-one-out stands in for iGCV
+    with warnings.catch_warnings(
+        action="ignore"
+    ):  # where there are replicates, leave-one-out stands in for iGCV
         recipe = st.SelfTrainingRegressorCV("igcv", ridges=[0.0], random_state=0)
         models["paper's recipe"] = recipe.fit(X, y, unlabelled=pool)
     errors = {name: mse(model.predict(X_test), y_test) for name, model in models.items()}
     errors |= Memory(options.cache, verbose=0).cache(usual_errors)(X, y, X_test, y_test)
     ratios = {name: error / errors["RidgeCV"] for name, error in errors.items()}
-    return ratios, honesty(models["default"], X_test, y_test), honesty(models["linear"], X_test, y_test)
+    return (
+        ratios,
+        honesty(models["default"], X_test, y_test),
+        honesty(models["linear"], X_test, y_test),
+    )
 
 
 def real(options):
@@ -54,7 +64,9 @@ def real(options):
             for table, rows in zip(tables.values(), zip(*scores, strict=True), strict=True):
                 table[path.stem] = summarise(rows, SHARES)
             ratios = tables[title][path.stem]
-            ratios["default / best usual"] = ratios["default"] / min(ratios[name] for name in USUAL_TOOLS)
+            ratios["default / best usual"] = ratios["default"] / min(
+                ratios[name] for name in USUAL_TOOLS
+            )
             del ratios["RidgeCV"]
         for name, table in tables.items():
             if table:
@@ -68,7 +80,10 @@ def score_gaussian(spike, signal_axis, rng):
     y = X @ problem.coef + rng.normal(size=100)
     baseline = mse(tuned_ridge(X, y).predict(X_test), X_test @ problem.coef)
     return {
-        name + suffix: mse(estimator.fit(X, y, unlabelled=rows).predict(X_test), X_test @ problem.coef) / baseline
+        name + suffix: mse(
+            estimator.fit(X, y, unlabelled=rows).predict(X_test), X_test @ problem.coef
+        )
+        / baseline
         for name, estimator in estimators().items()
         for suffix, rows in [("", pool), (", no unlabelled", None)]
     }
@@ -76,7 +91,11 @@ def score_gaussian(spike, signal_axis, rng):
 
 def gaussian(options):
     table = {
-        name: summarise(repeat(options, lambda index, case=case: score_gaussian(*case, generator(options, index))))
+        name: summarise(
+            repeat(
+                options, lambda index, case=case: score_gaussian(*case, generator(options, index))
+            )
+        )
         for name, case in GAUSSIAN.items()
     }
     print_table("Gaussian case", table)
@@ -112,13 +131,19 @@ def instruments(options):
                 return score_instruments(*arrays, estimators()[name], generator(options, index))
 
             table[f"{old} to {new}"] = summarise(repeat(options, score), SHARES)
-        print_table(f"Instruments, {name}", table | {"**all**": summarise(list(table.values()), SHARES)})
+        print_table(
+            f"Instruments, {name}", table | {"**all**": summarise(list(table.values()), SHARES)}
+        )
 
 
 def score_houses(table, n_labelled, rng):
     table = table.sample(frac=1, random_state=rng)
     labels, n_test = table.pop("SalePrice"), len(table) // 4
-    X_test, X, pool = table[:n_test], table[n_test : n_test + n_labelled], table[n_test + n_labelled :]
+    X_test, X, pool = (
+        table[:n_test],
+        table[n_test : n_test + n_labelled],
+        table[n_test + n_labelled :],
+    )
     y, y_test = labels[X.index], labels[X_test.index]
     model = st.FewLabelRegressor(n_jobs=1).fit(X, y, unlabelled=pool)
     ratio = mse(model.predict(X_test), y_test) / mse(one_hot_ridge(X, y, X_test), y_test)
@@ -130,7 +155,9 @@ def houses(options):
         return
     table = pd.read_csv(path)
     scores = {
-        f"{n} labels": repeat(options, lambda index, n=n: score_houses(table, n, generator(options, index)))
+        f"{n} labels": repeat(
+            options, lambda index, n=n: score_houses(table, n, generator(options, index))
+        )
         for n in (50, 100, 400)
     }
     print_table("Ames houses", {name: summarise(rows, SHARES) for name, rows in scores.items()})
@@ -145,7 +172,9 @@ def score_choices(path, index, seed):
         "Kennard-Stone": kennard_stone(X, n_labelled),
     }
     models = {
-        name: st.FewLabelRegressor(n_jobs=1).fit(X, np.where(np.isin(np.arange(len(y)), rows), y, np.nan))
+        name: st.FewLabelRegressor(n_jobs=1).fit(
+            X, np.where(np.isin(np.arange(len(y)), rows), y, np.nan)
+        )
         for name, rows in choices.items()
     }
     errors = {name: mse(model.predict(X_test), y_test) for name, model in models.items()}
@@ -160,14 +189,23 @@ def score_choices(path, index, seed):
 
 def suggestions(options):
     table = {
-        path.stem: summarise(repeat(options, lambda index, path=path: score_choices(path, index, options.seed)), SHARES)
-        for path in [*sorted(options.folder.glob("*.npz")), *sorted(options.folder.glob("more/*.npz"))]
+        path.stem: summarise(
+            repeat(options, lambda index, path=path: score_choices(path, index, options.seed)),
+            SHARES,
+        )
+        for path in [
+            *sorted(options.folder.glob("*.npz")),
+            *sorted(options.folder.glob("more/*.npz")),
+        ]
     }
     print_table("Rows to label", table | {"**all**": summarise(list(table.values()), SHARES)})
 
 
 def estimators():
-    return {"default": st.FewLabelRegressor(n_jobs=1), "linear": st.SelfTrainingRegressorCV(n_jobs=1)}
+    return {
+        "default": st.FewLabelRegressor(n_jobs=1),
+        "linear": st.SelfTrainingRegressorCV(n_jobs=1),
+    }
 
 
 def generator(options, index):
@@ -178,7 +216,9 @@ def repeat(options, score):
     return Parallel(options.jobs)(delayed(score)(index) for index in range(options.splits))
 
 
-SECTIONS = {section.__name__: section for section in [real, gaussian, instruments, houses, suggestions]}
+SECTIONS = {
+    section.__name__: section for section in [real, gaussian, instruments, houses, suggestions]
+}
 
 
 def main():
@@ -188,7 +228,9 @@ def main():
     parser.add_argument("--splits", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("--cache", help="a folder that keeps the usual tools' errors, which take most of the time")
+    parser.add_argument(
+        "--cache", help="a folder that keeps the usual tools' errors, which take most of the time"
+    )
     options = parser.parse_args()
     if not any(options.folder.glob("*.npz")):
         parser.error(f"{options.folder} holds no .npz file")

@@ -42,14 +42,22 @@ def plain_trial(problem, fits, rng, factorises_once=True):
     for fit in fits:
         designs = [once(batch.rows, draw, batch.rows) for batch in fit.batches]
         labels = [
-            sum(weight * once(labelling, label, X, labelling) for labelling, weight in batch.weights.items() if weight)
+            sum(
+                weight * once(labelling, label, X, labelling)
+                for labelling, weight in batch.weights.items()
+                if weight
+            )
             for X, batch in zip(designs, fit.batches, strict=True)
         ]
         m = fit.features and fit.features.n_features
         F = m and once(fit.features, lambda m: rng.standard_normal((m, p)) / np.sqrt(m), m)
         system = tuple(batch.rows for batch in fit.batches), fit.features, factorises_once or fit
         X, gram = once(system, prepare, designs, F)
-        solve = partial(cho_solve, once((system, fit.ridge), factorise, gram, len(X) * fit.ridge), check_finite=False)
+        solve = partial(
+            cho_solve,
+            once((system, fit.ridge), factorise, gram, len(X) * fit.ridge),
+            check_finite=False,
+        )
         y = np.concatenate(labels)
         coef = X.T @ solve(y) if len(X) < X.shape[1] else solve(X.T @ y)
         made[fit] = coef if F is None else coef @ F
@@ -58,25 +66,42 @@ def plain_trial(problem, fits, rng, factorises_once=True):
 
 def plain_seconds(problem, fits, n_trials, budget=1.5):
     """The loop's time is linear in its trials, so a slow one is timed on fewer and scaled up."""
-    rng, n_rows = np.random.default_rng(0), sum(batch.rows.n_samples for fit in fits for batch in fit.batches)
+    rng, n_rows = (
+        np.random.default_rng(0),
+        sum(batch.rows.n_samples for fit in fits for batch in fit.batches),
+    )
     timed = int(np.clip(5e6 / (n_rows * problem.n_features), 1, n_trials))
-    return seconds(lambda: [plain_trial(problem, fits, rng) for _ in range(timed)], budget) * n_trials / timed
+    return (
+        seconds(lambda: [plain_trial(problem, fits, rng) for _ in range(timed)], budget)
+        * n_trials
+        / timed
+    )
 
 
 def same_rows():
     for ridge in (0.02, 1e-3, 1e-5):
-        case = st.make_case(covariance="power-law", n_samples=2000, n_rounds=5, ridge=ridge, chain="same-rows")
+        case = st.make_case(
+            covariance="power-law", n_samples=2000, n_rounds=5, ridge=ridge, chain="same-rows"
+        )
         work = f"Six fits on the same rows, eigenvalues 1/i, n = 2000, p = 4000, ridge {ridge:g}, 10 trials"
         report(work, plain_seconds(*case, 10), seconds(partial(st.simulate_risk, *case, 10, 0)), 10)
 
 
 def theory():
-    settings = {"covariance": "power-law", "n_features": 1000, "n_rounds": 19, "ridge": 0.01, "real_weight": 0.3}
+    settings = {
+        "covariance": "power-law",
+        "n_features": 1000,
+        "n_rounds": 19,
+        "ridge": 0.01,
+        "real_weight": 0.3,
+    }
     for chain in ("fresh", "same-rows", "accumulating", "keep-real"):
         for n in (100, 500):
             problem, schedule = st.make_case(n_samples=n, **settings)
             case = problem, st.make_chain(schedule, chain)
-            literal = seconds(partial(plain_trial, *case, np.random.default_rng(0), factorises_once=False), 0.5)
+            literal = seconds(
+                partial(plain_trial, *case, np.random.default_rng(0), factorises_once=False), 0.5
+            )
             work = f"Theory of 20 fits ({chain}), n = {n}, p = 1000, against one literal trial"
             report(work, literal, seconds(partial(st.deterministic_risk, *case), 0.5), 1)
 
@@ -88,8 +113,14 @@ def random_fits(rng):
         return np.exp(rng.uniform(np.log(low), np.log(high)))
 
     n, ridge, n_fits = round(log_uniform(20, 600)), log_uniform(1e-4, 1), int(rng.integers(2, 9))
-    settings = {"covariance": "power-law", "exponent": rng.uniform(0, 2), "aspect_ratio": log_uniform(0.3, 5)}
-    problem, schedule = st.make_case(n_samples=n, n_rounds=n_fits - 1, ridge=ridge * rng.integers(2), **settings)
+    settings = {
+        "covariance": "power-law",
+        "exponent": rng.uniform(0, 2),
+        "aspect_ratio": log_uniform(0.3, 5),
+    }
+    problem, schedule = st.make_case(
+        n_samples=n, n_rounds=n_fits - 1, ridge=ridge * rng.integers(2), **settings
+    )
     if rng.random() < 0.5:
         chain = str(rng.choice(CHAINS))
         return problem, st.make_chain(schedule, chain), f"{chain} n={n}"
@@ -97,9 +128,15 @@ def random_fits(rng):
     features, fits = st.RandomFeatures(round(n * log_uniform(0.3, 3))), []
     for _ in range(n_fits):
         chosen = rng.choice(3, rng.integers(1, 3), replace=False)
-        batches = [pool[index].labelled([None, *fits][rng.integers(len(fits) + 1)]) for index in chosen]
+        batches = [
+            pool[index].labelled([None, *fits][rng.integers(len(fits) + 1)]) for index in chosen
+        ]
         fits.append(
-            st.Fit(*batches, ridge=ridge * rng.choice([1, 3]), features=features if rng.random() < 0.25 else None)
+            st.Fit(
+                *batches,
+                ridge=ridge * rng.choice([1, 3]),
+                features=features if rng.random() < 0.25 else None,
+            )
         )
     return problem, fits, f"mixed n={n}"
 
@@ -110,9 +147,18 @@ def random_sets(n_sets=30, seed=2027):
         problem, fits, name = random_fits(rng)
         n_trials = round(np.exp(rng.uniform(np.log(10), np.log(100))))
         run = partial(st.simulate_risk, problem, fits, n_trials, 0, progress=False)
-        method, ours, baseline = run().method, seconds(run, 0.3), plain_seconds(problem, fits, n_trials, 0.3)
-        for _ in range(3 if ours < 0.1 else 0):  # a burst of machine noise can outlast a whole short timing
-            ours, baseline = min(ours, seconds(run, 0.05)), min(baseline, plain_seconds(problem, fits, n_trials, 0.05))
+        method, ours, baseline = (
+            run().method,
+            seconds(run, 0.3),
+            plain_seconds(problem, fits, n_trials, 0.3),
+        )
+        for _ in range(
+            3 if ours < 0.1 else 0
+        ):  # a burst of machine noise can outlast a whole short timing
+            ours, baseline = (
+                min(ours, seconds(run, 0.05)),
+                min(baseline, plain_seconds(problem, fits, n_trials, 0.05)),
+            )
         speedups.append((baseline / ours, baseline, ours))
         shape = f"{name} p={problem.n_features} fits={len(fits)} trials={n_trials}"
         print(f"{shape} {method} {ours:.3g} s: {baseline / ours:.1f}x", file=sys.stderr)

@@ -51,7 +51,9 @@ def gblup(kinship, lines, fixed, y):
     """
     known = ~np.isnan(y)
     design, labels, same_line = fixed[known], y[known], lines[known, None] == lines[known]
-    contrasts = null_space(design.T)  # REML is the likelihood of what the fixed effects cannot touch
+    contrasts = null_space(
+        design.T
+    )  # REML is the likelihood of what the fixed effects cannot touch
 
     def kernel(log_line_ratio):
         return kinship[np.ix_(known, known)] + np.exp(log_line_ratio) * same_line
@@ -59,13 +61,17 @@ def gblup(kinship, lines, fixed, y):
     log_line_ratio = -np.inf
     if same_line.sum() > len(labels):
         log_line_ratio = minimize_scalar(
-            lambda log: reml(kernel(log), contrasts, labels)[0], bounds=(-6, 6), options={"xatol": 0.02}
+            lambda log: reml(kernel(log), contrasts, labels)[0],
+            bounds=(-6, 6),
+            options={"xatol": 0.02},
         ).x
     own = kernel(log_line_ratio)
     covariance = own + reml(own, contrasts, labels)[1] * np.eye(len(own))
     weighted = solve(covariance, design, assume_a="pos")
     effects = np.linalg.lstsq(weighted.T @ design, weighted.T @ labels)[0]
-    return fixed @ effects + kinship[:, known] @ solve(covariance, labels - design @ effects, assume_a="pos")
+    return fixed @ effects + kinship[:, known] @ solve(
+        covariance, labels - design @ effects, assume_a="pos"
+    )
 
 
 def compare(data, n_lines, n_splits):
@@ -76,25 +82,42 @@ def compare(data, n_lines, n_splits):
     fixed = np.column_stack([np.ones(len(y)), *levels]).astype(float)
     errors = []
     for split in range(n_splits):
-        labelled = np.isin(lines, np.random.default_rng(split).permutation(np.unique(lines[~np.isnan(y)]))[:n_lines])
+        labelled = np.isin(
+            lines,
+            np.random.default_rng(split).permutation(np.unique(lines[~np.isnan(y)]))[:n_lines],
+        )
         given, tested = np.where(labelled, y, np.nan), ~labelled & ~np.isnan(y)
-        ours = st.FewLabelRegressor(data.covariates).fit(data.X, given, groups=lines).predict(data.X)
-        errors.append([np.square(each - y)[tested].mean() for each in (ours, gblup(kinship, lines, fixed, given))])
+        ours = (
+            st.FewLabelRegressor(data.covariates).fit(data.X, given, groups=lines).predict(data.X)
+        )
+        errors.append(
+            [
+                np.square(each - y)[tested].mean()
+                for each in (ours, gblup(kinship, lines, fixed, given))
+            ]
+        )
     return np.array(errors)
 
 
 def main(folder, n_splits=10):
-    print("| Labels | Trait | Labelled lines | selftrain MSE | GBLUP MSE | Ratio |\n|---|---|---|---|---|---|")
+    print(
+        "| Labels | Trait | Labelled lines | selftrain MSE | GBLUP MSE | Ratio |\n|---|---|---|---|---|---|"
+    )
     genotypes, overall = Source(Path(folder, "mdp_genotype.hmp.txt")), {}
     for name, covariates in LABELS.items():
         for trait in TRAITS:
-            data = read_dataset(genotypes, Roles([trait], covariates=covariates), Source(Path(folder, name)))
+            data = read_dataset(
+                genotypes, Roles([trait], covariates=covariates), Source(Path(folder, name))
+            )
             for n_lines in N_LABELLED_LINES:
                 errors = compare(data, n_lines, int(n_splits))
                 logs = np.log(errors[:, 0] / errors[:, 1])
                 overall.setdefault(name, []).append(logs)
                 ours, theirs = errors.mean(axis=0)
-                print(f"| {name} | {trait} | {n_lines} | {ours:.4g} | {theirs:.4g} | {summary(logs)} |", flush=True)
+                print(
+                    f"| {name} | {trait} | {n_lines} | {ours:.4g} | {theirs:.4g} | {summary(logs)} |",
+                    flush=True,
+                )
     for name, logs in overall.items():
         print(f"| {name} | all | all | | | {summary(np.mean(logs, axis=0))} |")
 

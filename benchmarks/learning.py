@@ -30,7 +30,9 @@ def spectra(n, p, n_targets=1):
 
 def descriptors(n, p, n_targets=1):
     rng = np.random.default_rng(0)
-    X = (rng.normal(size=(n, 10)) @ rng.normal(size=(10, p)) + 2 * rng.normal(size=(n, p))) * rng.lognormal(size=p)
+    X = (
+        rng.normal(size=(n, 10)) @ rng.normal(size=(10, p)) + 2 * rng.normal(size=(n, p))
+    ) * rng.lognormal(size=p)
     signal = (X / X.std(axis=0)) @ rng.normal(size=(p, n_targets))
     return X, signal / signal.std(axis=0) + 0.5 * rng.normal(size=(n, n_targets))
 
@@ -39,10 +41,22 @@ def fitting():
     X, Y = spectra(700, 700)
     y = Y[:100, 0]
     with warnings.catch_warnings(action="ignore"):  # the lasso's weakest penalties do not converge
-        times = {name: seconds(partial(tool, X[:100], y, X[:1])) for name, tool in USUAL_TOOLS.items()}
+        times = {
+            name: seconds(partial(tool, X[:100], y, X[:1])) for name, tool in USUAL_TOOLS.items()
+        }
     ours = seconds(partial(st.FewLabelRegressor().fit, X[:100], y, unlabelled=X[100:]))
-    report("`FewLabelRegressor`, 100 + 600 spectra, against tuning the usual tools", sum(times.values()), ours, 4)
-    report("The same, against all of them but the forest", sum(times.values()) - times["forest"], ours, "")
+    report(
+        "`FewLabelRegressor`, 100 + 600 spectra, against tuning the usual tools",
+        sum(times.values()),
+        ours,
+        4,
+    )
+    report(
+        "The same, against all of them but the forest",
+        sum(times.values()) - times["forest"],
+        ours,
+        "",
+    )
 
 
 def targets():
@@ -51,7 +65,12 @@ def targets():
         Y[100:] = np.nan
         fit = partial(st.FewLabelRegressor().fit, X)
         separate = seconds(lambda fit=fit, Y=Y: [fit(y) for y in Y.T])
-        report(f"20 targets on {make.__name__}, p = {p}, against 20 fits", separate, seconds(partial(fit, Y)), 5)
+        report(
+            f"20 targets on {make.__name__}, p = {p}, against 20 fits",
+            separate,
+            seconds(partial(fit, Y)),
+            5,
+        )
 
 
 def suggesting():
@@ -62,7 +81,13 @@ def suggesting():
         X = make(5000, p)[0]
         rivals = [
             partial(kennard_stone.train_test_split, X, train_size=50, n_jobs=-1),
-            partial(astartes.train_test_split, X, train_size=0.01, test_size=0.99, sampler="kennard_stone"),
+            partial(
+                astartes.train_test_split,
+                X,
+                train_size=0.01,
+                test_size=0.99,
+                sampler="kennard_stone",
+            ),
         ]
         with warnings.catch_warnings(action="ignore"):
             fastest = min(map(seconds, rivals))
@@ -71,11 +96,22 @@ def suggesting():
 
 
 def command():
-    compileall.compile_dir(Path(st.__file__).parent, quiet=1)  # as installing does, and has done for the baseline
+    compileall.compile_dir(
+        Path(st.__file__).parent, quiet=1
+    )  # as installing does, and has done for the baseline
     with tempfile.TemporaryDirectory() as folder:
         table, model = Path(folder, "example.csv"), Path(folder, "model.json")
         st.example_table().to_csv(table, index=False)
-        fit = partial(python, Path(sys.executable).with_name("selftrain"), "fit", table, "-t", "sugar", "-o", model)
+        fit = partial(
+            python,
+            Path(sys.executable).with_name("selftrain"),
+            "fit",
+            table,
+            "-t",
+            "sugar",
+            "-o",
+            model,
+        )
         start = partial(python, "-c", "import pandas; from sklearn.linear_model import RidgeCV")
         times = np.min([[seconds(start, 0), seconds(fit, 0)] for _ in range(4)], axis=0)
     report("`selftrain fit` on the example, against importing pandas and `RidgeCV`", *times, 0.8)
@@ -83,7 +119,9 @@ def command():
 
 def cost(n_labelled, n_unlabelled, p):
     X, Y = descriptors(n_labelled + n_unlabelled, p)
-    fit = partial(st.FewLabelRegressor().fit, X[:n_labelled], Y[:n_labelled, 0], unlabelled=X[n_labelled:])
+    fit = partial(
+        st.FewLabelRegressor().fit, X[:n_labelled], Y[:n_labelled, 0], unlabelled=X[n_labelled:]
+    )
     tracemalloc.start()
     fit()
     peak = tracemalloc.get_traced_memory()[1]
@@ -92,7 +130,9 @@ def cost(n_labelled, n_unlabelled, p):
 
 
 def growth():
-    print("\n| Labelled, unlabelled, features | Time | Peak memory | Time grew | Memory grew |\n|---|---|---|---|---|")
+    print(
+        "\n| Labelled, unlabelled, features | Time | Peak memory | Time grew | Memory grew |\n|---|---|---|---|---|"
+    )
     for sizes in [
         [(n, 600, 200) for n in (200, 2000, 20_000)],
         [(100, n, 500) for n in (600, 6000, 60_000)],
@@ -101,8 +141,12 @@ def growth():
         before = None
         for size in sizes:
             now = np.array(cost(*size))
-            grew = " | ".join(f"{each:.1f}" for each in now / before) if before is not None else " | "
-            print(f"| {'; '.join(f'{each:,}' for each in size)} | {now[0]:.3g} s | {now[1]:,.0f} MiB | {grew} |")
+            grew = (
+                " | ".join(f"{each:.1f}" for each in now / before) if before is not None else " | "
+            )
+            print(
+                f"| {'; '.join(f'{each:,}' for each in size)} | {now[0]:.3g} s | {now[1]:,.0f} MiB | {grew} |"
+            )
             before = now
     print()
 

@@ -54,6 +54,8 @@ def theory(variances, coef, n, n_rounds):
         leaked = np.sum(spread * kept ** (2 * t) * coef**2)
         leaked += sum(noises[h] * np.sum(spread**2 * kept ** (2 * (t - 1 - h))) for h in range(t))
         noises.append(((t == 0) + tau**2 * leaked) / spare)
-        stochastic = sum(noises[h] * np.sum(variances * spread * kept ** (2 * (t - h))) for h in range(t + 1))
+        stochastic = sum(
+            noises[h] * np.sum(variances * spread * kept ** (2 * (t - h))) for h in range(t + 1)
+        )
         total.append(variances @ ((1 - kept ** (t + 1)) * coef) ** 2 + stochastic)
     return np.array(total)

@@ -38,7 +38,9 @@ def plain_seconds(loop, case, n_trials, ridge=None, budget=1.5):
     """A plain loop's time is linear in its trials, so a slow one is timed on fewer and scaled up."""
     problem, schedule = case
     n, rounds = schedule.n_samples, schedule.n_rounds
-    run = partial(loop, problem.covariance.eigenvalues, problem.coef, n, rounds, ridge or schedule.ridge)
+    run = partial(
+        loop, problem.covariance.eigenvalues, problem.coef, n, rounds, ridge or schedule.ridge
+    )
     timed = int(np.clip(5e6 / (n * problem.n_features * (rounds + 1)), 1, n_trials))
     return seconds(partial(run, timed), budget) * n_trials / timed
 
@@ -77,7 +79,11 @@ def shapes(n_shapes=40, seed=2027):
         return np.exp(rng.uniform(np.log(low), np.log(high)))
 
     for _ in range(n_shapes):
-        n, ratio, n_trials = round(log_uniform(20, 2000)), log_uniform(0.3, 10), round(log_uniform(10, 1000))
+        n, ratio, n_trials = (
+            round(log_uniform(20, 2000)),
+            log_uniform(0.3, 10),
+            round(log_uniform(10, 1000)),
+        )
         settings = {"exponent": rng.uniform(0, 3), "ridge": rng.integers(2) * log_uniform(1e-6, 1)}
         settings["n_rounds"] = int(rng.integers(2, 11))
         case = st.make_case(covariance="power-law", n_samples=n, aspect_ratio=ratio, **settings)
@@ -88,17 +94,28 @@ def shapes(n_shapes=40, seed=2027):
         # Rivals run fewer trials where those already take long enough to fill both cores.
         fewer = n_trials if baseline < 3 else max(2, 2 * round(n_trials * 1.5 / baseline))
         rivals = {"matrix-free", "triangular", "direct"} - {chosen}
-        best = min(seconds(partial(run, fewer, method=rival), 0.1, least_runs=1) for rival in rivals)
+        best = min(
+            seconds(partial(run, fewer, method=rival), 0.1, least_runs=1) for rival in rivals
+        )
         best *= n_trials / fewer
-        for _ in range(3 if ours < 0.01 else 0):  # a burst of machine noise can outlast a whole short timing
+        for _ in range(
+            3 if ours < 0.01 else 0
+        ):  # a burst of machine noise can outlast a whole short timing
             ours = min(ours, seconds(partial(run, n_trials), 0.05))
             if fewer == n_trials:
                 baseline = min(baseline, plain_seconds(plain.risks, case, n_trials, budget=0.05))
-                best = min(best, *(seconds(partial(run, n_trials, method=rival), 0.05) for rival in rivals))
+                best = min(
+                    best, *(seconds(partial(run, n_trials, method=rival), 0.05) for rival in rivals)
+                )
         speedups.append((baseline / ours, baseline, ours))
         regrets.append((best / ours, best, ours))
-        shape = f"n={n} p/n={ratio:.2f} trials={n_trials} " + " ".join(f"{k}={v:.2g}" for k, v in settings.items())
-        print(f"{shape} {chosen} {ours:.3g} s: {baseline / ours:.1f}x plain, {best / ours:.2f}x rival", file=sys.stderr)
+        shape = f"n={n} p/n={ratio:.2f} trials={n_trials} " + " ".join(
+            f"{k}={v:.2g}" for k, v in settings.items()
+        )
+        print(
+            f"{shape} {chosen} {ours:.3g} s: {baseline / ours:.1f}x plain, {best / ours:.2f}x rival",
+            file=sys.stderr,
+        )
     report(f"The worst of {n_shapes} random shapes", *min(speedups)[1:], 2)
     report("The median of those shapes", *sorted(speedups)[n_shapes // 2][1:], "")
     report("`auto` at its worst, against the best other sampler", *min(regrets)[1:], 0.67)
@@ -107,10 +124,20 @@ def shapes(n_shapes=40, seed=2027):
 def criteria():
     case = problem, _ = st.make_case(n_rounds=10)
     loop = plain_seconds(plain.igcv, case, 10, ridge=1e-3)
-    report("`simulate_igcv`, n = 500, p = 1000, 10 rounds", loop, seconds(partial(st.simulate_igcv, *case, 10, 0)), 2)
+    report(
+        "`simulate_igcv`, n = 500, p = 1000, 10 rounds",
+        loop,
+        seconds(partial(st.simulate_igcv, *case, 10, 0)),
+        2,
+    )
     X, y = partly_labelled(problem, 500, 5000)
     model = st.SelfTrainingRegressorCV("igcv", batch_size=500, random_state=0)
-    report("The surface of 30 ridges x 11 rounds", 30 * loop / 10, seconds(partial(model.fit, X, y)), 30)
+    report(
+        "The surface of 30 ridges x 11 rounds",
+        30 * loop / 10,
+        seconds(partial(model.fit, X, y)),
+        30,
+    )
 
 
 def partly_labelled(problem, n_labelled, n_unlabelled):
@@ -138,11 +165,18 @@ def estimator():
     def search_pcr():
         scores = PCA(20, random_state=0).fit_transform(X)
         pipeline = make_pipeline(ColumnTransformer([]), LinearRegression())
-        grid = {"columntransformer__transformers": [[("first", "passthrough", slice(k))] for k in range(1, 21)]}
+        grid = {
+            "columntransformer__transformers": [
+                [("first", "passthrough", slice(k))] for k in range(1, 21)
+            ]
+        }
         GridSearchCV(pipeline, grid, cv=5).fit(scores[:100], y[:100])
 
     report(
-        "100 + 2,000 rows, p = 1000, against a PCR search", seconds(search_pcr), seconds(partial(model.fit, X, y)), 2
+        "100 + 2,000 rows, p = 1000, against a PCR search",
+        seconds(search_pcr),
+        seconds(partial(model.fit, X, y)),
+        2,
     )
 
 
@@ -151,13 +185,27 @@ def tables():
         path = Path(folder, "table.csv")
         for n, p in [(500, 2000), (5000, 2000), (300, 100_000)]:
             header = ",".join(["y", *(f"x{column}" for column in range(p))])
-            np.savetxt(path, np.random.default_rng(0).normal(size=(n, p + 1)), "%.6f", ",", header=header, comments="")
+            np.savetxt(
+                path,
+                np.random.default_rng(0).normal(size=(n, p + 1)),
+                "%.6f",
+                ",",
+                header=header,
+                comments="",
+            )
             ours = seconds(partial(read_dataset, Source(path), Roles(["y"])))
-            report(f"Reading {n:,} x {p:,}, against `pandas.read_csv`", seconds(partial(pd.read_csv, path)), ours, 0.5)
+            report(
+                f"Reading {n:,} x {p:,}, against `pandas.read_csv`",
+                seconds(partial(pd.read_csv, path)),
+                ours,
+                0.5,
+            )
 
 
 def python(*arguments):
-    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        [sys.executable, *arguments], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def startup():
@@ -166,12 +214,19 @@ def startup():
         ("import selftrain", ["-c", "import selftrain"]),
         ("selftrain --help", [Path(sys.executable).with_name("selftrain"), "--help"]),
     ]:
-        report(f"`{work}`, against `import scipy.linalg`", baseline, seconds(partial(python, *arguments)), 0.67)
+        report(
+            f"`{work}`, against `import scipy.linalg`",
+            baseline,
+            seconds(partial(python, *arguments)),
+            0.67,
+        )
 
 
 def run_sections(sections):
     """Print a table of the sections that the command line names, or else of all."""
-    chosen = [section for section in sections if section.__name__ in (sys.argv[1:] or [section.__name__])]
+    chosen = [
+        section for section in sections if section.__name__ in (sys.argv[1:] or [section.__name__])
+    ]
     if chosen:
         print("\n| Work | Baseline | selftrain | Ratio | Target |\n|---|---|---|---|---|")
     for section in chosen:

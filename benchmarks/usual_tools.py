@@ -41,7 +41,9 @@ def pls(X, y, X_test):
     for index, step in enumerate(steps):
         rows = step(X)
         for train, test in FOLDS.split(y):
-            errors[index] += np.square(_pls_path(rows[train], y[train], rows[test]) - y[test, None]).sum(axis=0)
+            errors[index] += np.square(
+                _pls_path(rows[train], y[train], rows[test]) - y[test, None]
+            ).sum(axis=0)
     index, size = np.unravel_index(np.nanargmin(errors), errors.shape)
     return _pls_path(steps[index](X), y, steps[index](X_test))[:, size]
 
@@ -70,11 +72,15 @@ def svm(X, y, X_test):
         gamma, cost = setting
         kernel, total = np.exp(-gamma * distances), 0
         for train, test in FOLDS.split(y):
-            model = SVR(kernel="precomputed", C=cost).fit(kernel[np.ix_(train, train)], labels[train])
+            model = SVR(kernel="precomputed", C=cost).fit(
+                kernel[np.ix_(train, train)], labels[train]
+            )
             total += np.square(model.predict(kernel[np.ix_(test, train)]) - labels[test]).sum()
         return total
 
-    gamma, cost = min(((g, c) for g in (0.003, 0.03, 0.3, 1) for c in (0.3, 1, 10, 100, 1000)), key=error)
+    gamma, cost = min(
+        ((g, c) for g in (0.003, 0.03, 0.3, 1) for c in (0.3, 1, 10, 100, 1000)), key=error
+    )
     model = SVR(gamma=gamma / X.shape[1], C=cost).fit(rows, labels)
     return y.mean() + y.std() * model.predict(scaler.transform(X_test))
 
@@ -89,7 +95,9 @@ def lasso(X, y, X_test):
 
 def one_hot_ridge(X, y, X_test):
     """For frames with gaps and categories."""
-    numbers = make_pipeline(SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler())
+    numbers = make_pipeline(
+        SimpleImputer(strategy="median", keep_empty_features=True), StandardScaler()
+    )
     columns = make_column_transformer(
         (numbers, make_column_selector(dtype_include="number")),
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),

@@ -7,7 +7,9 @@ def fit(X, y, penalty):
     """Ridge as least squares on extra rows, through the pseudo-inverse. Works on stacks of designs."""
     p = X.shape[-1]
     if np.any(penalty):
-        X = np.concatenate([X, np.broadcast_to(np.sqrt(penalty) * np.eye(p), (*X.shape[:-2], p, p))], axis=-2)
+        X = np.concatenate(
+            [X, np.broadcast_to(np.sqrt(penalty) * np.eye(p), (*X.shape[:-2], p, p))], axis=-2
+        )
         y = np.concatenate([y, np.zeros((*y.shape[:-1], p))], axis=-1)
     return np.matvec(np.linalg.pinv(X, rtol=1e-13), y)
 
@@ -33,7 +35,9 @@ def path(X, y, weights, batches, penalty, student_ridge, intercept):
     """Each round's coefficients and intercept."""
     x_mean = np.average(X, axis=0, weights=weights) * intercept
     y_mean = np.average(y, weights=weights) * intercept
-    coefs = [fit((X - x_mean) * np.sqrt(weights)[:, None], (y - y_mean) * np.sqrt(weights), penalty)]
+    coefs = [
+        fit((X - x_mean) * np.sqrt(weights)[:, None], (y - y_mean) * np.sqrt(weights), penalty)
+    ]
     for batch in batches:
         centred = batch - batch.mean(axis=0) * intercept
         coefs.append(fit(centred, centred @ coefs[-1], len(batch) * student_ridge))
@@ -45,7 +49,13 @@ def held_out_error(X, y, weights, groups, batches, ridge, student_ridge, interce
     for group in np.unique(groups):
         held = groups == group
         coefs, intercepts = path(
-            X[~held], y[~held], weights[~held], batches, weights.sum() * ridge, student_ridge, intercept
+            X[~held],
+            y[~held],
+            weights[~held],
+            batches,
+            weights.sum() * ridge,
+            student_ridge,
+            intercept,
         )
         total += weights[held] @ (y[held, None] - X[held] @ coefs.T - intercepts) ** 2
     return total / weights.sum()
@@ -73,7 +83,9 @@ def estimates_of_fits(problem, fits, n_trials, rng):
 
     def solve(each):
         X = np.concatenate([rows_of(batch.rows) for batch in each.batches], axis=1)
-        y = np.hstack([sum(w * labels_of(b.rows, key) for key, w in b.weights.items()) for b in each.batches])
+        y = np.hstack(
+            [sum(w * labels_of(b.rows, key) for key, w in b.weights.items()) for b in each.batches]
+        )
         if each.features:
             m = each.features.n_features
             F = once(each.features, lambda: rng.normal(size=(n_trials, m, p)) / np.sqrt(m))
@@ -93,13 +105,18 @@ def fixed_point(problem, fits, least_ridge=0.0):
     Teachers must be listed before their students.
     """
     p, beta = problem.n_features, problem.coef
-    labellings = list(dict.fromkeys(key for each in fits for batch in each.batches for key in batch.weights))
+    labellings = list(
+        dict.fromkeys(key for each in fits for batch in each.batches for key in batch.weights)
+    )
     vectors = [key for key in labellings if not hasattr(key.teacher, "batches")]
     names = [*vectors, *fits, *(("inner", each) for each in fits if each.features)]
     node, T = {name: index for index, name in enumerate(names)}, len(names)
     Lam, j, L, E = np.zeros((p, T, T)), np.zeros((p, T)), {}, {}
     for key in vectors:
-        Lam[:, node[key], node[key]], j[:, node[key]] = 1, beta if key.teacher is None else key.teacher
+        Lam[:, node[key], node[key]], j[:, node[key]] = (
+            1,
+            beta if key.teacher is None else key.teacher,
+        )
     for each in fits:
         b, v = node[each], node.get(("inner", each), node[each])
         Lam[:, b, b] = 1
@@ -116,7 +133,12 @@ def fixed_point(problem, fits, least_ridge=0.0):
                 std = problem.noise_std if key.noise_std is None else key.noise_std
                 noise[v, labellings.index(key)] += w * c * std
     n = np.array([getattr(a, "n_samples", None) or a.n_features for a in L])
-    s = np.array([(a.covariance or problem.covariance).eigenvalues if hasattr(a, "n_samples") else [1] * p for a in L])
+    s = np.array(
+        [
+            (a.covariance or problem.covariance).eigenvalues if hasattr(a, "n_samples") else [1] * p
+            for a in L
+        ]
+    )
     N, L = np.array([E[a] @ E[a].T for a in L]), np.array(list(L.values()))
 
     def settle(update, value):
@@ -129,7 +151,9 @@ def fixed_point(problem, fits, least_ridge=0.0):
     def gains(G):
         return np.linalg.inv(np.eye(T) + L @ np.tensordot(s, G, 1))
 
-    G = settle(lambda G: np.linalg.inv(Lam + np.tensordot(s.T * n, gains(G) @ L, 1)), np.zeros((p, T, T)))
+    G = settle(
+        lambda G: np.linalg.inv(Lam + np.tensordot(s.T * n, gains(G) @ L, 1)), np.zeros((p, T, T))
+    )
     K, m = gains(G), np.matvec(G, j)
 
     def variances(V):

@@ -8,7 +8,11 @@ def spectra(rng, n, p=80, shift=0.0):
     places = np.arange(p)
     peaks = np.exp(-0.5 * ((places - shift - np.array([[20], [55]])) / 3) ** 2)
     amounts = rng.normal(size=(n, 2))
-    baselines = rng.normal(size=(n, 30)) / np.arange(1, 31) ** 2 @ np.cos(np.outer(np.arange(30), places) * 2 / p)
+    baselines = (
+        rng.normal(size=(n, 30))
+        / np.arange(1, 31) ** 2
+        @ np.cos(np.outer(np.arange(30), places) * 2 / p)
+    )
     X = 3 + 0.05 * amounts @ peaks + baselines + 2e-4 * rng.normal(size=(n, p))
     return X, 10 + amounts[:, 0] + 0.1 * rng.normal(size=n)
 

@@ -23,16 +23,30 @@ _RIDGES = [
 def recipes(draw, plain=False):
     """`plain` keeps to one set of rows and one ridge a fit, as the matrix-free sampler needs."""
     rows = draw(
-        some.lists(some.tuples(some.sampled_from([8, 2, 5, 20, 33]), some.integers(0, 3)), min_size=1, max_size=3)
+        some.lists(
+            some.tuples(some.sampled_from([8, 2, 5, 20, 33]), some.integers(0, 3)),
+            min_size=1,
+            max_size=3,
+        )
     )
     fits = []
     for position in range(draw(some.integers(2, 5))):
         teacher = some.sampled_from([*reversed(range(position)), "shared real", "real", "vector"])
-        term = some.tuples(some.sampled_from([1.0, 0.6, -0.5]), teacher, some.sampled_from([0.0, 0.4]))
-        batch = some.tuples(some.integers(0, len(rows) - 1), some.lists(term, min_size=1, max_size=2))
+        term = some.tuples(
+            some.sampled_from([1.0, 0.6, -0.5]), teacher, some.sampled_from([0.0, 0.4])
+        )
+        batch = some.tuples(
+            some.integers(0, len(rows) - 1), some.lists(term, min_size=1, max_size=2)
+        )
         batches = draw(some.lists(batch, min_size=1, max_size=1 if plain else 3))
         features = None if plain else draw(some.sampled_from([None, None, None, 3, 17]))
-        fits.append((batches, draw(some.integers(0, 2 if plain or features else len(_RIDGES) - 1)), features))
+        fits.append(
+            (
+                batches,
+                draw(some.integers(0, 2 if plain or features else len(_RIDGES) - 1)),
+                features,
+            )
+        )
     return rows, fits
 
 
@@ -43,9 +57,13 @@ def build(recipe, scale=1, unit=1.0):
         return np.repeat(values, scale) * factor if np.ndim(values) else values * factor
 
     def covariance(variances):
-        return None if variances is None else st.Covariance.diagonal(per_feature(variances, unit**2))
+        return (
+            None if variances is None else st.Covariance.diagonal(per_feature(variances, unit**2))
+        )
 
-    coef, vector = (per_feature(values, scale**-0.5 / unit) for values in (np.cos(_INDEX), np.sin(_INDEX)))
+    coef, vector = (
+        per_feature(values, scale**-0.5 / unit) for values in (np.cos(_INDEX), np.sin(_INDEX))
+    )
     problem = st.Problem(covariance(2 / _INDEX), coef, noise_std=0.7)
     covariances = list(map(covariance, _VARIANCES))
     rows = [st.Rows(size * scale, covariances[kind]) for size, kind in recipe[0]]
@@ -56,10 +74,17 @@ def build(recipe, scale=1, unit=1.0):
     def labels(index, teacher, noise_std):
         if teacher == "shared real":
             return shared[index]
-        source = {"real": None, "vector": vector}[teacher] if isinstance(teacher, str) else fits[teacher]
+        source = (
+            {"real": None, "vector": vector}[teacher] if isinstance(teacher, str) else fits[teacher]
+        )
         return rows[index].labelled(source, noise_std)
 
     for batches, ridge, width in recipe[1]:
-        mixed = [sum(weight * labels(index, *term) for weight, *term in terms) for index, terms in batches]
-        fits.append(st.Fit(*mixed, ridge=per_feature(_RIDGES[ridge], unit**2), features=features[width]))
+        mixed = [
+            sum(weight * labels(index, *term) for weight, *term in terms)
+            for index, terms in batches
+        ]
+        fits.append(
+            st.Fit(*mixed, ridge=per_feature(_RIDGES[ridge], unit**2), features=features[width])
+        )
     return problem, fits

@@ -16,7 +16,9 @@ def drawn(shape, n_trials):
 
 
 @pytest.mark.parametrize("penalty", [1e-5, 2])
-@pytest.mark.parametrize(("n", "p", "width"), [(7, 12, 3), (12, 7, 3), (8, 8, 2), (9, 2, 4), (3, 40, 3), (14, 90, 1)])
+@pytest.mark.parametrize(
+    ("n", "p", "width"), [(7, 12, 3), (12, 7, 3), (8, 8, 2), (9, 2, 4), (3, 40, 3), (14, 90, 1)]
+)
 def test_the_corner_has_the_literal_law(n, p, width, penalty, rng):
     Z, r = rng.normal(size=(4000, n, p)), 1.0 * (np.arange(n) < width)
     duals = np.linalg.solve(Z @ Z.mT + penalty * np.eye(n), r)
@@ -31,7 +33,9 @@ def test_the_corner_has_the_literal_law(n, p, width, penalty, rng):
 
 
 @pytest.mark.parametrize("penalty", [1e-9, 1, 1e7])
-@pytest.mark.parametrize(("n", "p", "width"), [(200, 400, 2), (200, 40, 1), (300, 200, 3), (60, 10**5, 2)])
+@pytest.mark.parametrize(
+    ("n", "p", "width"), [(200, 400, 2), (200, 40, 1), (300, 200, 3), (60, 10**5, 2)]
+)
 def test_the_blocks_that_are_left_out_change_nothing(n, p, width, penalty, monkeypatch):
     shape = bulk.BulkShape(n, p, penalty, width)
     n_kept = bulk.count_blocks(shape)
@@ -40,7 +44,9 @@ def test_the_blocks_that_are_left_out_change_nothing(n, p, width, penalty, monke
     assert n_kept < len(blocks)
 
     def from_first(count):
-        monkeypatch.setattr(bulk, "draw_blocks", lambda *_: [block.copy() for block in blocks[:count]])
+        monkeypatch.setattr(
+            bulk, "draw_blocks", lambda *_: [block.copy() for block in blocks[:count]]
+        )
         return np.log(drawn(shape, 30))
 
     whole = from_first(len(blocks))

@@ -55,7 +55,9 @@ def test_fit_and_predict_equal_the_estimator(cli, table):
     assert_allclose(out[["lower", "upper"]], estimator.predict_interval(table.iloc[:, 2:], 0.8))
     assert_allclose(st.load_model("model.json").predict(table.iloc[:, ::-1]), out["prediction"])
 
-    report = json.loads(cli("fit", "lab.csv", "-t", "sugar", "-o", "again.json", "--json", "--plot", "fit.png").out)
+    report = json.loads(
+        cli("fit", "lab.csv", "-t", "sugar", "-o", "again.json", "--json", "--plot", "fit.png").out
+    )
     assert Path("again.json").read_bytes() == Path("model.json").read_bytes()
     assert report["targets"][0]["mse"] == pytest.approx(estimator.error_.mse)
     assert (report["n_features"], report["set_aside"], report["targets"][0]["n_unlabelled"]) == (
@@ -67,7 +69,9 @@ def test_fit_and_predict_equal_the_estimator(cli, table):
 
 
 def test_fit_by_the_papers_procedure(cli, table):
-    estimator = st.SelfTrainingRegressorCV("igcv", random_state=0).fit(table.iloc[:, 2:], table["sugar"])
+    estimator = st.SelfTrainingRegressorCV("igcv", random_state=0).fit(
+        table.iloc[:, 2:], table["sugar"]
+    )
     out = cli("fit", "lab.csv", "-t", "sugar", "--criterion", "igcv", "-o", "paper.json").out
     assert "iGCV  leave-one-out" in out
     assert f"Stop at round {estimator.n_rounds_}." in out
@@ -77,8 +81,12 @@ def test_fit_by_the_papers_procedure(cli, table):
 def test_users_text_stays_text(cli, table):
     names = ["=1+1", "@x", "-5", "+A1", "007", *table["sample"][5:]]
     target = "[red]$\\bad{$\x1b[2J"
-    table.assign(sample=names, **{target: table["900"].where(table.index % 3 == 0)}).to_csv("odd.csv", index=False)
-    out = cli("fit", "odd.csv", "-t", "sugar", "-t", target, "-o", "odd.json", "--plot", "odd.png").out
+    table.assign(sample=names, **{target: table["900"].where(table.index % 3 == 0)}).to_csv(
+        "odd.csv", index=False
+    )
+    out = cli(
+        "fit", "odd.csv", "-t", "sugar", "-t", target, "-o", "odd.json", "--plot", "odd.png"
+    ).out
     assert "[red]$\\bad{$\\x1b[2J: 50 labelled" in out
     cli("predict", "odd.json", "odd.csv", "-o", "out.csv")
     written = pd.read_csv("out.csv", dtype=str)
@@ -131,7 +139,9 @@ def test_outputs_can_go_to_standard_output(cli, table, stream):
     assert sorted(os.listdir()) == ["lab.csv", "model.json"]
 
 
-@pytest.mark.parametrize("then", ["", "with suppress(KeyboardInterrupt): "], ids=["in Python", "in a long product"])
+@pytest.mark.parametrize(
+    "then", ["", "with suppress(KeyboardInterrupt): "], ids=["in Python", "in a long product"]
+)
 def test_sigterm_cleans_up(table, then):
     code = f"""
 import signal, time, selftrain.cli.app, selftrain as st
@@ -149,9 +159,15 @@ selftrain.cli.app.main()
 
 
 def test_accents_survive_excel_and_an_old_console(cli, table, monkeypatch):
-    table.assign(sample="é" + table["sample"]).rename(columns={"sugar": "糖"}).to_csv("lab.csv", index=False)
+    table.assign(sample="é" + table["sample"]).rename(columns={"sugar": "糖"}).to_csv(
+        "lab.csv", index=False
+    )
     cli("predict", "model.json", "lab.csv", "-o", "out.csv")
-    assert Path("out.csv").read_bytes().startswith("\ufeffsample,prediction,lower,upper,flag\r\néS001".encode())
+    assert (
+        Path("out.csv")
+        .read_bytes()
+        .startswith("\ufeffsample,prediction,lower,upper,flag\r\néS001".encode())
+    )
     console = io.TextIOWrapper(io.BytesIO(), "koi8_r")
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", console)
@@ -163,17 +179,34 @@ def test_labels_and_unlabelled_rows_from_other_files_reach_the_model(cli, table)
     table[:90].drop(columns="sugar").to_csv("scans.csv", index=False)
     table[90:].drop(columns="sugar").to_csv("more.csv", index=False)
     table[["sample", "sugar"]].dropna()[::-1].to_csv("labels.csv", index=False)
-    cli("fit", "scans.csv", "-t", "sugar", "--labels", "labels.csv", "--unlabelled", "more.csv", "-o", "parts.json")
-    assert_allclose(st.load_model("parts.json").predict(table), st.load_model("model.json").predict(table))
+    cli(
+        "fit",
+        "scans.csv",
+        "-t",
+        "sugar",
+        "--labels",
+        "labels.csv",
+        "--unlabelled",
+        "more.csv",
+        "-o",
+        "parts.json",
+    )
+    assert_allclose(
+        st.load_model("parts.json").predict(table), st.load_model("model.json").predict(table)
+    )
 
 
-@pytest.mark.parametrize(("option", "argument"), [("--groups", "groups"), ("--weights", "sample_weight")])
+@pytest.mark.parametrize(
+    ("option", "argument"), [("--groups", "groups"), ("--weights", "sample_weight")]
+)
 def test_groups_and_weights_reach_the_model(cli, table, option, argument):
     values = 1 + np.arange(150) // 4
     table.assign(extra=values).to_csv("extra.csv", index=False)
     report = json.loads(cli("fit", "extra.csv", "-t", "sugar", option, "extra", "--json").out)
     X, y = table.iloc[:, 2:], table["sugar"]
-    expected, plain = (st.FewLabelRegressor().fit(X, y, **given).error_.mse for given in ({argument: values}, {}))
+    expected, plain = (
+        st.FewLabelRegressor().fit(X, y, **given).error_.mse for given in ({argument: values}, {})
+    )
     assert report["targets"][0]["mse"] == pytest.approx(expected)
     assert expected != pytest.approx(plain)
 
@@ -182,12 +215,18 @@ def test_groups_and_weights_reach_the_model(cli, table, option, argument):
 @pytest.mark.parametrize("options", [["--groups", "day"], ["--drop", "day"]])
 def test_no_sample_is_on_both_sides_of_a_held_out_fit(cli, has_ids, options, rng):
     X = rng.normal(size=(20, 50)).repeat(3, axis=0) + 0.02 * rng.normal(size=(60, 50))
-    frame = pd.DataFrame(X).add_prefix("x").assign(y=rng.normal(size=20).repeat(3), day=np.arange(60) % 3)
+    frame = (
+        pd.DataFrame(X)
+        .add_prefix("x")
+        .assign(y=rng.normal(size=20).repeat(3), day=np.arange(60) % 3)
+    )
     frame.set_axis([f"S{row // 3 if has_ids else row}" for row in frame.index]).to_csv("scans.csv")
     cli("fit", "scans.csv", "-t", "y", *options, "-o", "model.json")
     (error,) = st.load_model("model.json").errors
     assert error.n_groups == 20
-    assert error.mse > 0.5 * frame["y"].var()  # the labels are noise; a fit that saw a sample's twin claims about 0
+    assert (
+        error.mse > 0.5 * frame["y"].var()
+    )  # the labels are noise; a fit that saw a sample's twin claims about 0
 
 
 @pytest.mark.parametrize("huge", [5e34, 5e160])
@@ -207,6 +246,10 @@ def test_reading_options_reach_both_commands(cli, table):
     for command in ("fit turned.csv -t sugar", "predict model.json turned.csv -o out.csv"):
         assert "--transpose" in cli(*command.split(), fails=True).err
     cli("fit", "turned.csv", "-t", "sugar", "--transpose", "--missing", "-999", "-o", "turned.json")
-    assert_allclose(st.load_model("turned.json").predict(table), st.load_model("model.json").predict(table))
+    assert_allclose(
+        st.load_model("turned.json").predict(table), st.load_model("model.json").predict(table)
+    )
     cli("predict", "model.json", "turned.csv", "--transpose", "-o", "out.csv")
-    assert_allclose(pd.read_csv("out.csv")["prediction"], st.load_model("model.json").predict(table))
+    assert_allclose(
+        pd.read_csv("out.csv")["prediction"], st.load_model("model.json").predict(table)
+    )

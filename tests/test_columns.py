@@ -45,7 +45,8 @@ def test_a_gap_widens_the_interval_as_far_as_its_column_matters(table):
     X, y = table
     model = st.FewLabelRegressor().fit(X, y)
     whole, idle, vital = (
-        np.ptp(model.predict_interval(X[:1].assign(**gap))) for gap in ({}, {"c": np.nan}, {"a": np.nan})
+        np.ptp(model.predict_interval(X[:1].assign(**gap)))
+        for gap in ({}, {"c": np.nan}, {"a": np.nan})
     )
     assert idle < 1.2 * whole
     assert vital > 2  # the column's spread is 1
@@ -91,7 +92,9 @@ def test_covariates_are_not_shrunk(estimator, rng):
     plain = estimator(covariates=["sex"]).fit(X, y)
     for covariates in (["sex"], [300], [-1]):
         moved = estimator(covariates=covariates).fit(X, y + 0.5 * X["sex"])
-        assert_allclose(moved.predict(X) - plain.predict(X), 0.5 * X["sex"], atol=1e-5)  # the information's ridge
+        assert_allclose(
+            moved.predict(X) - plain.predict(X), 0.5 * X["sex"], atol=1e-5
+        )  # the information's ridge
         assert_allclose(moved.error_.residuals, plain.error_.residuals, atol=1e-5)
 
 
@@ -105,7 +108,9 @@ def test_a_few_labels_repair_a_new_batch(rng):
 
 @both
 @pytest.mark.parametrize("names", [list("abcd"), [10, 20, 30, 40], [0, 1, 2, 3]])
-@pytest.mark.parametrize("form", [lambda frame: frame, lambda frame: dd.from_pandas(frame, 2)], ids=["pandas", "dask"])
+@pytest.mark.parametrize(
+    "form", [lambda frame: frame, lambda frame: dd.from_pandas(frame, 2)], ids=["pandas", "dask"]
+)
 def test_columns_are_never_matched_by_position(estimator, names, form, rng):
     X = pd.DataFrame(rng.normal(size=(30, 4)), columns=names)
     y, turned = X[names[0]].to_numpy(), form(X[names[::-1]])
@@ -120,10 +125,19 @@ def test_columns_are_never_matched_by_position(estimator, names, form, rng):
 
 def test_a_saved_model_is_the_estimator_and_holds_no_names(table, tmp_path):
     X, y = table
-    model = st.FewLabelRegressor(["irrigated"]).fit(X, np.column_stack([made_up.hide(y, 80), made_up.hide(y**2, 60)]))
+    model = st.FewLabelRegressor(["irrigated"]).fit(
+        X, np.column_stack([made_up.hide(y, 80), made_up.hide(y**2, 60)])
+    )
     st.SavedModel.from_estimator(model, ["y", "z"]).save(tmp_path / "model.json")
-    saved, X = st.load_model(tmp_path / "model.json"), X.assign(site=X["site"].mask(X.index == 5, "west"))
-    assert_allclose(saved.predict_interval(X.iloc[:, ::-1].assign(more=1)), model.predict_interval(X), rtol=1e-12)
+    saved, X = (
+        st.load_model(tmp_path / "model.json"),
+        X.assign(site=X["site"].mask(X.index == 5, "west")),
+    )
+    assert_allclose(
+        saved.predict_interval(X.iloc[:, ::-1].assign(more=1)),
+        model.predict_interval(X),
+        rtol=1e-12,
+    )
     assert_array_equal(saved.is_unfamiliar(X), model.is_unfamiliar(X))
     assert "private" not in (tmp_path / "model.json").read_text()
 
@@ -135,8 +149,14 @@ def test_a_saved_model_is_the_estimator_and_holds_no_names(table, tmp_path):
         (lambda X, y: st.FewLabelRegressor("site").fit(X, y), "must be a list"),
         (lambda X, y: st.FewLabelRegressor(["a", "b", "site"]).fit(X[:5], y[:5]), "too many for 5"),
         (lambda X, y: st.FewLabelRegressor(n_jobs=0).fit(X, y), "n_jobs"),
-        (lambda X, y: st.FewLabelRegressor().fit(X, y).predict(X.assign(a="n.d.")), "'a' holds numbers.*'n.d.'"),
-        (lambda X, y: st.SelfTrainingRegressorCV("loo", covariates=["a"]).fit(X[["a", "c"]], y), "penalise every"),
+        (
+            lambda X, y: st.FewLabelRegressor().fit(X, y).predict(X.assign(a="n.d.")),
+            "'a' holds numbers.*'n.d.'",
+        ),
+        (
+            lambda X, y: st.SelfTrainingRegressorCV("loo", covariates=["a"]).fit(X[["a", "c"]], y),
+            "penalise every",
+        ),
     ],
 )
 def test_bad_columns_are_named(call, message, table):
@@ -158,7 +178,9 @@ def test_a_column_that_was_nearly_constant_cannot_explode(rng):
 
 
 def test_letter_case_matters_only_in_genotypes(rng):
-    X = pd.DataFrame({"site": rng.choice(["Süd", "nord"], 60), "locus": rng.choice(["AA", "Aa", "aa"], 60)})
+    X = pd.DataFrame(
+        {"site": rng.choice(["Süd", "nord"], 60), "locus": rng.choice(["AA", "Aa", "aa"], 60)}
+    )
     y = (X["site"] == "nord") + X["locus"].str.count("A")
     model = st.FewLabelRegressor().fit(X, y)
     retyped = X.assign(site=X["site"].str.upper().str.normalize("NFD"))

@@ -14,7 +14,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
-    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(
+        r"^```(python|sh)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
@@ -27,7 +29,9 @@ def test_examples_run(page, cli):
         for line in code.splitlines():
             program, *arguments = shlex.split(line, comments=True)
             assert program in ("selftrain", "pip", "make")
-            if program == "selftrain" and "reproduce" not in arguments:  # test_studies runs that slow one
+            if (
+                program == "selftrain" and "reproduce" not in arguments
+            ):  # test_studies runs that slow one
                 cli(*arguments)
     pyplot.close("all")
 
@@ -39,7 +43,9 @@ def test_links_lead_somewhere():
 
 
 def test_the_reference_has_every_name_with_its_real_arguments():
-    entries = re.findall(r"^\| `([\w.]+)(?:\((.*?)\))?`", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
+    entries = re.findall(
+        r"^\| `([\w.]+)(?:\((.*?)\))?`", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE
+    )
     assert {name.split(".")[0] for name, _ in entries} == set(st.__all__)
     for name, arguments in entries:
         if arguments not in ("", "..."):
@@ -48,7 +54,11 @@ def test_the_reference_has_every_name_with_its_real_arguments():
 
 
 def test_imports_run_one_way():
-    rows = re.findall(r"^\| (`\w+`(?:, `\w+`)*) \|", (ROOT / "docs/development.md").read_text("utf-8"), re.MULTILINE)
+    rows = re.findall(
+        r"^\| (`\w+`(?:, `\w+`)*) \|",
+        (ROOT / "docs/development.md").read_text("utf-8"),
+        re.MULTILINE,
+    )
     level = {room.strip("`"): depth for depth, row in enumerate(rows) for room in row.split(", ")}
     source = ROOT / "src/selftrain"
     for path in set(source.rglob("*.py")) - {source / "__init__.py"}:

@@ -9,7 +9,10 @@ from matplotlib import pyplot
 
 import selftrain as st
 
-METHODS = [f"Covariance.{name}" for name in ("spiked", "diagonal", "power_law", "ar1", "dense", "from_data")]
+METHODS = [
+    f"Covariance.{name}"
+    for name in ("spiked", "diagonal", "power_law", "ar1", "dense", "from_data")
+]
 METHODS += ["Covariance.sample", "Covariance.multiply", "Covariance.squared_norm"]
 METHODS += ["Problem.spiked", "Problem.risk", "Rows.labelled"]
 
@@ -26,5 +29,7 @@ def test_a_docstring_lists_the_parameters_and_its_examples_run(name, scratch_fol
         assert re.search(r"^(Parameters|Attributes)\n-+$", text, re.MULTILINE)
     example = doctest.DocTestParser().get_doctest(text, {"st": st, "np": np}, name, None, None)
     assert example.examples
-    assert doctest.DocTestRunner().run(example).failed == 0  # test_studies runs the slow one of `reproduce`
+    assert (
+        doctest.DocTestRunner().run(example).failed == 0
+    )  # test_studies runs the slow one of `reproduce`
     pyplot.close("all")

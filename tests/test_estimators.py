@@ -33,7 +33,9 @@ def data(rng):
 
 
 @pytest.mark.filterwarnings("ignore:There are no unlabelled rows")
-@parametrize_with_checks([st.SelfTrainingRegressor(), st.FewLabelRegressor(), CV(), CV("loo"), CV("igcv")])
+@parametrize_with_checks(
+    [st.SelfTrainingRegressor(), st.FewLabelRegressor(), CV(), CV("loo"), CV("igcv")]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -45,15 +47,25 @@ def spiked_trial(spike, signal_axis, rng):
     y = X @ problem.coef + rng.normal(size=100)
     ridge = RidgeCV(X.var(axis=0).sum() * np.logspace(-7, 2, 28)).fit(X, y)
     model, alone = CV().fit(X, y, unlabelled=pool), CV().fit(X, y)
-    risk, alone_risk, ridge_risk = (problem.risk(fit.coef_) + fit.intercept_**2 for fit in (model, alone, ridge))
+    risk, alone_risk, ridge_risk = (
+        problem.risk(fit.coef_) + fit.intercept_**2 for fit in (model, alone, ridge)
+    )
     X_test = problem.covariance.sample(500, rng)
     lower, upper = model.predict_interval(X_test).T - (X_test @ problem.coef + rng.normal(size=500))
     assert model.error_.ridge_mse == alone.error_.mse
     helped = model.error_.verdict == "helped"
-    return risk / ridge_risk, alone_risk / ridge_risk, model.error_.mse / (1 + risk), np.mean(lower * upper < 0), helped
+    return (
+        risk / ridge_risk,
+        alone_risk / ridge_risk,
+        model.error_.mse / (1 + risk),
+        np.mean(lower * upper < 0),
+        helped,
+    )
 
 
-@pytest.mark.parametrize(("spike", "signal_axis", "limit"), [(25, 0, 0.25), (25, 1, 1.05), (1, 0, 1.05)])
+@pytest.mark.parametrize(
+    ("spike", "signal_axis", "limit"), [(25, 0, 0.25), (25, 1, 1.05), (1, 0, 1.05)]
+)
 def test_accuracy_and_honesty_on_gaussian_rows(spike, signal_axis, limit, rng):
     trials = np.array([spiked_trial(spike, signal_axis, rng) for _ in range(30)])
     ratio, alone_ratio, reported = stats.gmean(trials[:, :3])
@@ -104,7 +116,9 @@ def test_pool_moments(form, n_rows, rng):
 def test_the_form_and_units_of_x_change_no_prediction(change, model, data):
     X, y = data
     expected = model.fit(X, y).predict(X)
-    assert_allclose(model.fit(change(X), 1e3 * y + 5).predict(change(X)) / 1e3 - 0.005, expected, **ROUNDING)
+    assert_allclose(
+        model.fit(change(X), 1e3 * y + 5).predict(change(X)) / 1e3 - 0.005, expected, **ROUNDING
+    )
 
 
 def test_row_order_changes_nothing(data, rng):
@@ -138,11 +152,15 @@ def test_unlabelled_rows_may_come_separately(form, model, data):
     X, y = data
     Y = np.column_stack([y, y**2])
     expected = model.fit(X, Y).predict(X)
-    assert_allclose(model.fit(X[:30], Y[:30], unlabelled=form(X[30:])).predict(X), expected, **ROUNDING)
+    assert_allclose(
+        model.fit(X[:30], Y[:30], unlabelled=form(X[30:])).predict(X), expected, **ROUNDING
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*changed nothing")
-@pytest.mark.parametrize("model", [CV(), CV("loo", random_state=0), st.SelfTrainingRegressor(random_state=0)])
+@pytest.mark.parametrize(
+    "model", [CV(), CV("loo", random_state=0), st.SelfTrainingRegressor(random_state=0)]
+)
 def test_targets_are_fitted_separately(model, data):
     X, y = data
     Y = np.column_stack([y, np.where(np.arange(200) % 5, np.nan, X[:, 3] + X[:, 4])])
@@ -154,7 +172,10 @@ def test_replicates_do_not_leak(rng):
     X = rng.normal(size=(40, 100))
     y = X[:, 0] + rng.normal(size=40)
     once, twice = CV().fit(X, y), CV().fit(np.tile(X, (2, 1)), np.tile(y, 2))
-    assert_allclose([twice.error_.mse, twice.error_.standard_error], [once.error_.mse, once.error_.standard_error])
+    assert_allclose(
+        [twice.error_.mse, twice.error_.standard_error],
+        [once.error_.mse, once.error_.standard_error],
+    )
     near = np.tile(X, (2, 1)) + 1e-6 * rng.normal(size=(80, 100))
     grouped = CV().fit(near, np.tile(y, 2), groups=[f"s{i % 40}" for i in range(80)])
     assert_allclose(grouped.error_.mse, once.error_.mse, rtol=0.01)  # the replicates differ by 1e-6
@@ -168,7 +189,9 @@ def test_picking_is_not_flattered(rng):
         for i in range(25)
         for r in ridges
     ]
-    losses = (y.repeat(9) - [X[k // 9] @ b[0] + a[0] for k, (b, a) in enumerate(fits)]).reshape(25, 9) ** 2
+    losses = (y.repeat(9) - [X[k // 9] @ b[0] + a[0] for k, (b, a) in enumerate(fits)]).reshape(
+        25, 9
+    ) ** 2
     expected = np.mean([losses[i, np.delete(losses, i, 0).sum(axis=0).argmin()] for i in range(25)])
     assert_allclose(CV("loo", ridges=ridges).fit(X, y).error_.mse, expected)
 
@@ -184,7 +207,9 @@ def test_degenerate_data(case, criterion, data):
         "one feature": (X[:, :1] / 7, 0 * y + X[:, 0], X[:, 0]),
         "no noise": (X[:, :5], 0 * y + X[:, 0], X[:, 0]),
     }[case]
-    assert_allclose(CV(criterion, random_state=0).fit(X, y).predict(X), expected, atol=1e-3)  # the grid's least ridge
+    assert_allclose(
+        CV(criterion, random_state=0).fit(X, y).predict(X), expected, atol=1e-3
+    )  # the grid's least ridge
 
 
 def test_memory_does_not_follow_the_pool(tmp_path, rng):
@@ -199,7 +224,9 @@ def test_memory_does_not_follow_the_pool(tmp_path, rng):
 
 
 def test_wide_data_needs_no_square_matrix(rng):
-    X = sparse.random_array((300, 200_000), density=1e-3, rng=rng, format="csr")  # p x p would be 320 GB
+    X = sparse.random_array(
+        (300, 200_000), density=1e-3, rng=rng, format="csr"
+    )  # p x p would be 320 GB
     y = np.where(np.arange(300) < 20, X.sum(axis=1), np.nan)
     assert CV().fit(X, y).error_.n_unlabelled == 280
 
@@ -207,16 +234,22 @@ def test_wide_data_needs_no_square_matrix(rng):
 def test_pipeline_search_routing_and_pickling(data):
     X, y = data
     frame = pd.DataFrame(X).add_prefix("nm")
-    pipeline = make_pipeline(StandardScaler(), st.SelfTrainingRegressor(1, batch_size=30, random_state=0))
+    pipeline = make_pipeline(
+        StandardScaler(), st.SelfTrainingRegressor(1, batch_size=30, random_state=0)
+    )
     grid = {"selftrainingregressor__ridge": [1e6, 1.0]}
-    search = GridSearchCV(pipeline, grid, scoring="neg_mean_squared_error", cv=st.LabelledKFold(3)).fit(frame, y)
+    search = GridSearchCV(
+        pipeline, grid, scoring="neg_mean_squared_error", cv=st.LabelledKFold(3)
+    ).fit(frame, y)
     assert search.best_index_ == 1
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict(frame), search.predict(frame))
     assert pipeline.fit(X, y).score(X, y) == pytest.approx(pipeline.score(X[:30], y[:30]))
 
     with config_context(enable_metadata_routing=True):
         model, groups = CV().set_fit_request(groups=True), np.arange(200) // 2
-        result = cross_validate(model, X, y, cv=st.LabelledKFold(3), params={"groups": groups}, return_estimator=True)
+        result = cross_validate(
+            model, X, y, cv=st.LabelledKFold(3), params={"groups": groups}, return_estimator=True
+        )
     assert [fit.error_.n_groups for fit in result["estimator"]] == [10, 10, 10]
     with pytest.raises(ValueError, match="feature names"):
         CV().fit(frame, y).predict(frame.iloc[:, ::-1])
@@ -225,7 +258,10 @@ def test_pipeline_search_routing_and_pickling(data):
 def test_splitter_holds_out_labels_only():
     Y = np.array([[1, 1], [1, np.nan], [np.nan, np.nan], [2, 2], [3, 3], [4, 4]])
     folds = st.LabelledKFold(2).split(Y, Y, groups=["a", "a", "a", "b", "a", "b"])
-    assert sorted((list(train), list(test)) for train, test in folds) == [([0, 1, 2, 4], [3, 5]), ([2, 3, 5], [0, 4])]
+    assert sorted((list(train), list(test)) for train, test in folds) == [
+        ([0, 1, 2, 4], [3, 5]),
+        ([2, 3, 5], [0, 4]),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -277,7 +313,9 @@ def test_a_sample_is_spread_over_all_the_rows_whatever_their_blocks():
 def test_threads_change_no_result(rng):
     X = rng.normal(size=(400, 600))
     y = np.where(np.arange(400) < 150, X[:, :5].sum(axis=1), np.nan)
-    one, two = (st.FewLabelRegressor(n_jobs=n_jobs).fit(X, y).predict_interval(X) for n_jobs in (1, 2))
+    one, two = (
+        st.FewLabelRegressor(n_jobs=n_jobs).fit(X, y).predict_interval(X) for n_jobs in (1, 2)
+    )
     assert_array_equal(one, two)
 
 

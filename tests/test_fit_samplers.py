@@ -20,12 +20,16 @@ def assert_literal_law(problem, fits, methods, n_trials=500):
             4
         )  # differences see what fits share; rounding hides exact zeros
 
-    expected = features(problem.risk(literal.estimates_of_fits(problem, fits, n_trials, np.random.default_rng(1))))
+    expected = features(
+        problem.risk(literal.estimates_of_fits(problem, fits, n_trials, np.random.default_rng(1)))
+    )
     for method in methods:
         result = st.simulate_risk(problem, fits, n_trials, 2, method)
         assert result.method == method
         # About 400 comparisons in all, so chance alone would fail one seed in 250.
-        assert stats.ks_2samp(features(result.risks), expected, method="asymp").pvalue.min() > 1e-5, method
+        assert (
+            stats.ks_2samp(features(result.risks), expected, method="asymp").pvalue.min() > 1e-5
+        ), method
 
 
 @SEEDED
@@ -41,7 +45,11 @@ def test_matrix_free_fits_have_the_literal_law(recipe):
 
 
 def test_like_sets_of_rows_share_nothing(rng):
-    problem, first, second = st.Problem(st.Covariance.power_law(9, 1), rng.normal(size=9)), st.Rows(5), st.Rows(5)
+    problem, first, second = (
+        st.Problem(st.Covariance.power_law(9, 1), rng.normal(size=9)),
+        st.Rows(5),
+        st.Rows(5),
+    )
     fits = [st.Fit(first.labelled(), ridge=0.1)]
     for rows in (second, first, second):
         fits.append(st.Fit(rows.labelled(fits[-1]), ridge=0.1))
@@ -58,24 +66,36 @@ def test_covariances_with_other_eigenvectors_have_the_literal_law(rng):
     assert_literal_law(problem, fits, ["triangular", "direct"])
 
 
-@pytest.mark.parametrize("n_ridges", [2, 16], ids=["few ridges", "enough for an eigendecomposition"])
+@pytest.mark.parametrize(
+    "n_ridges", [2, 16], ids=["few ridges", "enough for an eigendecomposition"]
+)
 @pytest.mark.parametrize("n", [5, 20])
 @pytest.mark.parametrize("method", ["triangular", "direct", "matrix-free"])
 def test_fits_on_the_same_rows_obey_the_resolvent_identity(method, n, n_ridges, rng):
     problem, rows = st.Problem(st.Covariance.ar1(9, 0.5), rng.normal(size=9)), st.Rows(n)
     real = rows.labelled()
     fits = [st.Fit(real, ridge=ridge) for ridge in np.linspace(0.1, 0.4, n_ridges)]
-    weak, *_, strong, twice = st.simulate_path(problem, [*fits, st.Fit(rows.labelled(fits[0]), ridge=0.4)], 0, method)
-    assert_allclose(twice, (0.4 * strong - 0.1 * weak) / 0.3, atol=1e-4)  # the matrix-free solver's tolerance
+    weak, *_, strong, twice = st.simulate_path(
+        problem, [*fits, st.Fit(rows.labelled(fits[0]), ridge=0.4)], 0, method
+    )
+    assert_allclose(
+        twice, (0.4 * strong - 0.1 * weak) / 0.3, atol=1e-4
+    )  # the matrix-free solver's tolerance
 
 
-@pytest.mark.parametrize(("chain", "n_draws", "n_factors"), [("same-rows", 1, 1), ("accumulating", 6, 6)])
+@pytest.mark.parametrize(
+    ("chain", "n_draws", "n_factors"), [("same-rows", 1, 1), ("accumulating", 6, 6)]
+)
 def test_rows_are_drawn_and_factorised_once(chain, n_draws, n_factors, monkeypatch):
     calls = []
     for name in ("draw_triangular", "cholesky_solver"):
         original = getattr(explicit_fits, name)
-        monkeypatch.setattr(explicit_fits, name, lambda *given, f=original: calls.append(f.__name__) or f(*given))
-    st.simulate_risk(*st.make_case(n_samples=10, n_rounds=5, ridge=0.1, chain=chain), 1, 0, "triangular")
+        monkeypatch.setattr(
+            explicit_fits, name, lambda *given, f=original: calls.append(f.__name__) or f(*given)
+        )
+    st.simulate_risk(
+        *st.make_case(n_samples=10, n_rounds=5, ridge=0.1, chain=chain), 1, 0, "triangular"
+    )
     assert (calls.count("draw_triangular"), calls.count("cholesky_solver")) == (n_draws, n_factors)
 
 
@@ -92,16 +112,25 @@ def test_a_long_chain_keeps_only_what_it_needs():
 
 def test_large_fits_on_the_same_rows_meet_the_theory():
     case = st.make_case(
-        covariance="power-law", n_samples=20_000, n_rounds=2, ridge=1e-4, real_weight=-0.5, chain="same-rows"
+        covariance="power-law",
+        n_samples=20_000,
+        n_rounds=2,
+        ridge=1e-4,
+        real_weight=-0.5,
+        chain="same-rows",
     )
     result = st.simulate_risk(*case, 2, 0)
     assert result.method == "matrix-free"
-    assert_allclose(result.mean, st.deterministic_risk(*case).total, rtol=0.07)  # a trial varies by about 2.5%
+    assert_allclose(
+        result.mean, st.deterministic_risk(*case).total, rtol=0.07
+    )  # a trial varies by about 2.5%
 
 
 def test_a_steep_spectrum_keeps_its_accuracy_with_several_batches():
     problem = st.Problem(st.Covariance.diagonal(0.2 ** np.arange(30)), np.ones(30), noise_std=0)
-    assert_literal_law(problem, st.make_chain(st.Schedule(1, 10, label_noise_std=1), "keep-real"), ["triangular"])
+    assert_literal_law(
+        problem, st.make_chain(st.Schedule(1, 10, label_noise_std=1), "keep-real"), ["triangular"]
+    )
 
 
 @pytest.mark.parametrize("rows", ["rademacher", "student-t"])
@@ -109,13 +138,17 @@ def test_other_entries_follow_the_theory(rows):
     case = st.make_case(n_samples=60, n_rounds=2, ridge=0.1, chain="accumulating")
     result = st.simulate_risk(*case, 100, 0, rows=rows, degrees_of_freedom=8)
     assert result.method == "direct"
-    assert_allclose(result.mean, st.deterministic_risk(*case).total, rtol=0.12)  # 4 standard errors and finite size
+    assert_allclose(
+        result.mean, st.deterministic_risk(*case).total, rtol=0.12
+    )  # 4 standard errors and finite size
 
 
 @pytest.mark.parametrize("method", ["triangular", "direct", "matrix-free"])
 def test_a_seed_gives_one_result_for_any_number_of_workers(method):
     case = st.make_case(n_samples=60, n_rounds=2, ridge=0.1, chain="same-rows")
-    serial, threaded = (st.simulate_risk(*case, 300, 7, method, n_jobs=jobs).risks for jobs in (1, 2))
+    serial, threaded = (
+        st.simulate_risk(*case, 300, 7, method, n_jobs=jobs).risks for jobs in (1, 2)
+    )
     assert_array_equal(serial, threaded)
     assert len(np.unique(serial[:, 0])) == 300
 

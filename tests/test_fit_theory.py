@@ -24,7 +24,9 @@ def total(fits, problem=POWER_LAW):
 
 def test_known_values_on_the_same_rows():
     assert_allclose(
-        total(st.make_chain(st.Schedule(3, 100, 0.02), "same-rows")), [0.1404, 0.1813, 0.2490, 0.3235], atol=PRINTED
+        total(st.make_chain(st.Schedule(3, 100, 0.02), "same-rows")),
+        [0.1404, 0.1813, 0.2490, 0.3235],
+        atol=PRINTED,
     )
     rows = st.Rows(100)
     real = rows.labelled()
@@ -42,7 +44,10 @@ def test_known_values_with_newly_drawn_real_labels():
 
 
 def test_known_values_when_all_labels_are_kept():
-    problem, rows = st.Problem(st.Covariance.power_law(20, 1), 1.0 * (INDEX[:20] <= 10), 0.5), st.Rows(100)
+    problem, rows = (
+        st.Problem(st.Covariance.power_law(20, 1), 1.0 * (INDEX[:20] <= 10), 0.5),
+        st.Rows(100),
+    )
     fits = [st.Fit(rows.labelled())]
     for _ in range(3):
         fits.append(st.Fit(*fits[-1].batches, rows.labelled(fits[-1], 0.5)))
@@ -54,21 +59,30 @@ def test_known_values_with_several_batches():
     accumulating = st.make_chain(st.Schedule(3, 100, 0.005, label_noise_std=0.5), "accumulating")
     assert_allclose(total(accumulating), [0.1782, 0.2109, 0.2181, 0.2191], atol=PRINTED)
     flatter = st.Covariance.diagonal(0.25 / np.sqrt(INDEX))
-    schedule = st.Schedule(3, [100] + [150] * 3, [0] + [0.01] * 3, covariance=[None] + [flatter] * 3)
-    assert_allclose(total(st.make_chain(schedule, "keep-real")), [0.3457, 0.1987, 0.1582, 0.1474], atol=PRINTED)
+    schedule = st.Schedule(
+        3, [100] + [150] * 3, [0] + [0.01] * 3, covariance=[None] + [flatter] * 3
+    )
+    assert_allclose(
+        total(st.make_chain(schedule, "keep-real")), [0.3457, 0.1987, 0.1582, 0.1474], atol=PRINTED
+    )
     biased = st.Rows(100).labelled(POWER_LAW.coef + 0.5 * (-1) ** INDEX, 0.5)
-    assert_allclose(total([st.Fit(st.Rows(300).labelled(), biased, ridge=0.001)]), 0.3922, atol=PRINTED)
+    assert_allclose(
+        total([st.Fit(st.Rows(300).labelled(), biased, ridge=0.001)]), 0.3922, atol=PRINTED
+    )
 
 
 def test_known_values_with_other_features():
     weak = st.Fit(st.Rows(100).labelled(), ridge=np.where(INDEX <= 8, 0, np.inf))
     assert_allclose(
-        total([weak, st.Fit(st.Rows(100).labelled(weak), ridge=0.0005 * INDEX)]), [0.2512, 0.2508], atol=PRINTED
+        total([weak, st.Fit(st.Rows(100).labelled(weak), ridge=0.0005 * INDEX)]),
+        [0.2512, 0.2508],
+        atol=PRINTED,
     )
     narrow = st.RandomFeatures(60)
     teacher = st.Fit(st.Rows(100).labelled(), ridge=0.002, features=narrow)
     students = [
-        st.Fit(st.Rows(150).labelled(teacher), ridge=0.01, features=each) for each in (st.RandomFeatures(300), narrow)
+        st.Fit(st.Rows(150).labelled(teacher), ridge=0.01, features=each)
+        for each in (st.RandomFeatures(300), narrow)
     ]
     assert_allclose(total([teacher, *students]), [0.8001, 0.4801, 0.6521], atol=PRINTED)
 
@@ -99,13 +113,21 @@ def test_substitution_solves_the_fixed_point_at_any_size_and_in_any_units(recipe
 def test_theory_meets_the_literal_loop_and_the_simulator(recipe):
     problem, fits = random_fits.build(recipe, scale=8)
     cross, n_trials = finite_cross(problem, fits), 24
-    errors = literal.estimates_of_fits(problem, fits, n_trials, np.random.default_rng(0)) - problem.coef
+    errors = (
+        literal.estimates_of_fits(problem, fits, n_trials, np.random.default_rng(0)) - problem.coef
+    )
     products = errors * problem.covariance.eigenvalues @ errors.mT
     # Sampling error, and finite size: the scale puts every fit at least 8 rows from a threshold, and most far more.
     allowance = 0.1 * np.sqrt(np.outer(cross.diagonal(), cross.diagonal())) + 1e-12
-    assert (np.abs(products.mean(axis=0) - cross) <= 4 * products.std(axis=0) / n_trials**0.5 + allowance).all()
+    assert (
+        np.abs(products.mean(axis=0) - cross)
+        <= 4 * products.std(axis=0) / n_trials**0.5 + allowance
+    ).all()
     simulated = st.simulate_risk(problem, fits, 60, 0)
-    assert (np.abs(simulated.mean - cross.diagonal()) <= 4 * simulated.standard_error + allowance.diagonal()).all()
+    assert (
+        np.abs(simulated.mean - cross.diagonal())
+        <= 4 * simulated.standard_error + allowance.diagonal()
+    ).all()
 
 
 COVARIANCES = [
@@ -136,7 +158,10 @@ def test_a_chain_of_fresh_fits_equals_its_schedule(covariance, rounds):
         st.Problem(covariance, np.cos(np.arange(30))),
         st.Schedule(len(rounds) - 1, *zip(*rounds, strict=True)),
     )
-    expected, result = (st.deterministic_risk(problem, each) for each in (schedule, st.make_chain(schedule, "fresh")))
+    expected, result = (
+        st.deterministic_risk(problem, each)
+        for each in (schedule, st.make_chain(schedule, "fresh"))
+    )
     assert_allclose(result.systematic, expected.systematic, rtol=1e-8, atol=1e-14)
     assert_allclose(result.stochastic, expected.stochastic, rtol=1e-8, atol=1e-14)
 
@@ -146,7 +171,12 @@ def test_a_chain_of_fresh_fits_equals_its_schedule(covariance, rounds):
 )
 def test_other_problems_equal_their_schedule_too(settings):
     problem, schedule = st.make_case(n_rounds=60, real_weight=0.1, **settings)
-    assert_allclose(total(st.make_chain(schedule, "fresh"), problem), total(schedule, problem), rtol=1e-8, atol=1e-14)
+    assert_allclose(
+        total(st.make_chain(schedule, "fresh"), problem),
+        total(schedule, problem),
+        rtol=1e-8,
+        atol=1e-14,
+    )
 
 
 @pytest.mark.parametrize(("n", "ridge"), [(500, 0.1), (999, 1e-9), (1000, 1e-10), (2000, 0.01)])
@@ -157,9 +187,15 @@ def test_a_long_chain_on_the_same_rows_matches_the_marchenko_pastur_law(n, ridge
     def share(log_eigenvalue):
         x = np.exp(log_eigenvalue)
         kept = (x / (x + ridge)) ** n_fits
-        return ((1 - kept) ** 2 + ratio * kept**2 / x) * np.sqrt((high - x) * (x - low)) / (2 * np.pi * ratio)
+        return (
+            ((1 - kept) ** 2 + ratio * kept**2 / x)
+            * np.sqrt((high - x) * (x - low))
+            / (2 * np.pi * ratio)
+        )
 
-    expected = quad(share, np.log(max(low, 1e-40)), np.log(high), limit=200)[0] + max(1 - 1 / ratio, 0)
+    expected = quad(share, np.log(max(low, 1e-40)), np.log(high), limit=200)[0] + max(
+        1 - 1 / ratio, 0
+    )
     fits = st.make_chain(st.Schedule(n_fits - 1, n, ridge), "same-rows")
     assert total(fits[-1:], st.Problem.spiked(1000, [1], [1]))[0] == pytest.approx(
         expected, rel=1e-7
@@ -170,7 +206,9 @@ def test_at_the_threshold_only_what_inherits_the_blow_up_is_infinite():
     rows = st.Rows(200)
     square = st.Fit(rows.labelled())
     students = [st.Fit(each.labelled(square), ridge=0.1) for each in (st.Rows(200), rows)]
-    result = st.deterministic_risk(POWER_LAW, [square, *students, st.Fit(rows.labelled(noise_std=0))])
+    result = st.deterministic_risk(
+        POWER_LAW, [square, *students, st.Fit(rows.labelled(noise_std=0))]
+    )
     # On its own rows the teacher repeats the real labels.
     assert_allclose(result.total, [np.inf, np.inf, *total(st.Schedule(0, 200, 0.1)), 0], atol=1e-14)
     assert_array_equal(np.isnan(result.cross[0]), [False, True, True, True])
@@ -179,10 +217,14 @@ def test_at_the_threshold_only_what_inherits_the_blow_up_is_infinite():
 
 def test_ridgeless_random_features_at_their_thresholds():
     def risk(n, m, noise_std=None):
-        return total([st.Fit(st.Rows(n).labelled(noise_std=noise_std), features=st.RandomFeatures(m))])[0]
+        return total(
+            [st.Fit(st.Rows(n).labelled(noise_std=noise_std), features=st.RandomFeatures(m))]
+        )[0]
 
     assert risk(60, 60, noise_std=0) == risk(200, 300) == np.inf
-    assert_allclose([risk(300, 200), risk(300, 500), risk(200, 300, noise_std=0)], [0.5, 0.5, 0], atol=1e-14)
+    assert_allclose(
+        [risk(300, 200), risk(300, 500), risk(200, 300, noise_std=0)], [0.5, 0.5, 0], atol=1e-14
+    )
 
 
 def test_covariances_that_share_eigenvectors_may_be_given_densely(rng):
@@ -190,10 +232,14 @@ def test_covariances_that_share_eigenvectors_may_be_given_densely(rng):
 
     def risks(build, coef):
         test, train = build(np.repeat([3.0, 1, 0], 4)), build(np.tile([1.0, 5, 2], 4))
-        fits = st.make_chain(st.Schedule(2, 5, 0.1, covariance=[None, train, train]), "accumulating")
+        fits = st.make_chain(
+            st.Schedule(2, 5, 0.1, covariance=[None, train, train]), "accumulating"
+        )
         return total(fits, st.Problem(test, coef))
 
-    rotated = risks(lambda variances: st.Covariance.dense(rotation * variances @ rotation.T), rotation @ coef)
+    rotated = risks(
+        lambda variances: st.Covariance.dense(rotation * variances @ rotation.T), rotation @ coef
+    )
     assert_allclose(rotated, risks(st.Covariance.diagonal, coef))
 
 
@@ -207,7 +253,10 @@ WAVES = st.Covariance.ar1(200, 0.5)
         (lambda: total([st.Fit(st.Rows(9, WAVES).labelled())]), "share their eigenvectors"),
         (lambda: total([st.Fit(REAL, ridge=INDEX)], st.Problem(WAVES, INDEX)), "diagonal"),
         (lambda: total([st.Fit(st.Rows(200).labelled(), ridge=1e-30)]), "rounding error"),
-        (lambda: total(st.make_chain(st.Schedule(5, 9, real_weight=1e100), "same-rows-redrawn")), "floating point"),
+        (
+            lambda: total(st.make_chain(st.Schedule(5, 9, real_weight=1e100), "same-rows-redrawn")),
+            "floating point",
+        ),
         (lambda: total([st.Fit(REAL, ridge=[1, 2])]), "ridge has 2 entries"),
         (lambda: total([st.Fit(st.Rows(9).labelled([1, 2]))]), "teacher has 2 entries"),
         (lambda: total([st.Fit(st.Rows(9, st.Covariance.ar1(3, 0)).labelled())]), "3 features"),
@@ -233,9 +282,16 @@ def test_what_has_no_answer_is_refused(call, message):
 
 @pytest.mark.parametrize("chain", ["accumulating", "keep-real"])
 @pytest.mark.parametrize("sizes", [[20, 20, 20, 20], [20, 10, 10, 5], [20, 19, 1, 1, 1]])
-def test_clean_labels_from_an_interpolating_teacher_change_nothing_even_at_the_threshold(chain, sizes):
+def test_clean_labels_from_an_interpolating_teacher_change_nothing_even_at_the_threshold(
+    chain, sizes
+):
     problem = st.Problem(st.Covariance.power_law(40, 1), np.ones(40), noise_std=0.5)
     fits = st.make_chain(st.Schedule(len(sizes) - 1, sizes), chain)
-    theory, simulated = st.deterministic_risk(problem, fits), st.simulate_risk(problem, fits, 5, rng=0)
-    np.testing.assert_allclose(theory.total, theory.total[0], rtol=1e-5)  # a square design is taken as 1e-6 taller
+    theory, simulated = (
+        st.deterministic_risk(problem, fits),
+        st.simulate_risk(problem, fits, 5, rng=0),
+    )
+    np.testing.assert_allclose(
+        theory.total, theory.total[0], rtol=1e-5
+    )  # a square design is taken as 1e-6 taller
     np.testing.assert_allclose(simulated.mean, simulated.mean[0], rtol=1e-6)

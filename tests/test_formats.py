@@ -18,7 +18,11 @@ from selftrain.tables.source import Source
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 seeded = settings(
-    max_examples=120, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=120,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 
 
@@ -29,10 +33,16 @@ def frames(draw):
     scale, digits = draw(some.sampled_from([(1, 4), (1, 2), (5000, 1), (1e-6, 12), (3, 0)]))
     name = draw(some.sampled_from(["{}", "m{}", "größe {}"]))
     columns = [name.format(400 + step) for step in range(n_features)]
-    frame = pd.DataFrame((scale * rng.normal(size=(n_rows, n_features))).round(digits), columns=columns)
+    frame = pd.DataFrame(
+        (scale * rng.normal(size=(n_rows, n_features))).round(digits), columns=columns
+    )
     frame.insert(draw(some.sampled_from([0, n_features])), "y", rng.normal(10, 2, n_rows).round(2))
     frame.loc[n_rows - draw(some.integers(0, 3)) :, "y"] = np.nan
-    frame.insert(0, "sample", [draw(some.sampled_from(["S", "é ", "a,b;", '5" '])) + str(row) for row in range(n_rows)])
+    frame.insert(
+        0,
+        "sample",
+        [draw(some.sampled_from(["S", "é ", "a,b;", '5" '])) + str(row) for row in range(n_rows)],
+    )
     return frame
 
 
@@ -52,10 +62,17 @@ def test_random_tables_in_random_forms(frame, form):
     cells = frame.set_index("sample").T.reset_index(names="sample") if transpose else frame
     gap = "NA" if separator == " " else pick("", "NA", "n/a")
     text = cells.to_csv(
-        index=False, sep=separator, decimal=decimal, na_rep=gap, quoting=pick(0, 0, 1), lineterminator="\n"
+        index=False,
+        sep=separator,
+        decimal=decimal,
+        na_rep=gap,
+        quoting=pick(0, 0, 1),
+        lineterminator="\n",
     )
     text = pick("", "Run\n\n", "# by hand\n") + text + pick("", "\n\n", separator * 3)
-    content = text.replace("\n", pick("\n", "\r\n", "\r")).encode(pick("utf-8", "utf-8-sig", "utf-16", "cp1252"))
+    content = text.replace("\n", pick("\n", "\r\n", "\r")).encode(
+        pick("utf-8", "utf-8-sig", "utf-16", "cp1252")
+    )
     data = read(saved(content, transpose=transpose))
     assert_same(data, frame)
     assert data.row_names == frame["sample"].tolist()
@@ -66,14 +83,22 @@ def test_random_tables_in_random_forms(frame, form):
 def test_spaces_in_the_ids_of_a_wide_table_are_not_its_separator(name, separator, decimal, rng):
     frame = pd.DataFrame(10 ** rng.uniform(-2, 3, (12, 300))).round(5).add_prefix("peak area ")
     frame = pd.concat(
-        [pd.DataFrame({"sample": map(name.format, range(12)), "y": rng.random(12).round(2)}), frame], axis=1
+        [
+            pd.DataFrame({"sample": map(name.format, range(12)), "y": rng.random(12).round(2)}),
+            frame,
+        ],
+        axis=1,
     )
     assert_same(read(saved(frame.to_csv(index=False, sep=separator, decimal=decimal))), frame)
 
 
 @pytest.mark.parametrize("n_features", [0, 2, 200])
-@pytest.mark.parametrize("name", ["Soil sample {} top", "1,2-dichloro-{}-methyl benzene", 'core {} 6" deep', "a|b|{}"])
-@pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ","), ("\t", "."), ("\t", ","), (" ", ",")])
+@pytest.mark.parametrize(
+    "name", ["Soil sample {} top", "1,2-dichloro-{}-methyl benzene", 'core {} 6" deep', "a|b|{}"]
+)
+@pytest.mark.parametrize(
+    ("separator", "decimal"), [(",", "."), (";", ","), ("\t", "."), ("\t", ","), (" ", ",")]
+)
 def test_marks_within_cells_are_not_the_separator(separator, decimal, name, n_features, rng):
     frame = pd.DataFrame(rng.random((12, n_features + 1)).round(2)).add_prefix("x")
     frame.insert(0, "sample", list(map(name.format, range(12))))
@@ -89,7 +114,9 @@ def save_typed(frame, path):
     if path.suffix == ".npz":
         np.savez_compressed(path, **{key: column.tolist() for key, column in frame.items()})
     else:
-        {".parquet": frame.to_parquet, ".xlsx": frame.to_excel}.get(path.suffix, frame.to_csv)(path, index=False)
+        {".parquet": frame.to_parquet, ".xlsx": frame.to_excel}.get(path.suffix, frame.to_csv)(
+            path, index=False
+        )
 
 
 @settings(seeded, max_examples=30)
@@ -106,9 +133,14 @@ def test_random_tables_in_typed_and_compressed_files(frame, name):
 def test_a_damaged_table_is_read_rightly_or_refused(frame, damage):
     frame = frame.assign(sample=[f"S{row}" for row in frame.index])
     lines = [line.split(",") for line in frame.to_csv(index=False, na_rep="NA").splitlines()]
-    row, column = damage.draw(some.integers(1, len(frame))), damage.draw(some.integers(0, frame.shape[1] - 1))
+    row, column = (
+        damage.draw(some.integers(1, len(frame))),
+        damage.draw(some.integers(0, frame.shape[1] - 1)),
+    )
     cell = lines[row][column]
-    lines[row][column : column + 1] = damage.draw(some.sampled_from([[], [cell, cell], [f'"{cell}'], [f" {cell} "]]))
+    lines[row][column : column + 1] = damage.draw(
+        some.sampled_from([[], [cell, cell], [f'"{cell}'], [f" {cell} "]])
+    )
     try:
         data = read(saved("\n".join(map(",".join, lines))))
     except ValueError as refusal:
@@ -117,23 +149,34 @@ def test_a_damaged_table_is_read_rightly_or_refused(frame, damage):
         assert_same(data, frame)
 
 
-@pytest.mark.parametrize("name", ["a.csv.gz", "a.csv.bz2", "a.csv.xz", "a.zip", "a.npz", "a.parquet", "a.xlsx"])
+@pytest.mark.parametrize(
+    "name", ["a.csv.gz", "a.csv.bz2", "a.csv.xz", "a.zip", "a.npz", "a.parquet", "a.xlsx"]
+)
 def test_archives_are_read_whole_or_refused(name):
     frame, path = spectra(), Path(name)
     save_typed(frame, path)
     assert_same(read(Source(path)), frame)
     content = path.read_bytes()
     middle = len(content) // 2
-    for damaged in (content[:middle], content[: middle - 200] + bytes(400) + content[middle + 200 :]):
+    for damaged in (
+        content[:middle],
+        content[: middle - 200] + bytes(400) + content[middle + 200 :],
+    ):
         with pytest.raises(ValueError, match=name):
             read(saved(damaged, name))
 
 
-@pytest.mark.parametrize("index", [pd.RangeIndex(101, 125, name="t"), pd.Index(np.arange(24) ** 2 % 31, name="t")])
+@pytest.mark.parametrize(
+    "index", [pd.RangeIndex(101, 125, name="t"), pd.Index(np.arange(24) ** 2 % 31, name="t")]
+)
 def test_a_parquet_index_is_the_id(index):
     spectra().drop(columns="sample").set_axis(index).to_parquet("a.parquet")
     data = read(Source(Path("a.parquet")))
-    assert (data.id_columns, data.row_names, data.features) == (["t"], list(map(str, index)), WAVELENGTHS)
+    assert (data.id_columns, data.row_names, data.features) == (
+        ["t"],
+        list(map(str, index)),
+        WAVELENGTHS,
+    )
 
 
 def test_hidden_sheets_are_passed_over():
@@ -157,7 +200,9 @@ def test_small_workbooks_that_unpack_to_too_much_are_refused(monkeypatch):
 
 def test_small_array_files_that_unpack_to_too_much_are_refused(monkeypatch):
     with zipfile.ZipFile("a.npz", "w") as archive, archive.open("y.npy", "w") as member:
-        np.lib.format.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": (10**13,)})
+        np.lib.format.write_array_header_1_0(
+            member, {"descr": "<f8", "fortran_order": False, "shape": (10**13,)}
+        )
     with pytest.raises(ValueError, match="damaged"):
         read(Source(Path("a.npz")))
     np.savez_compressed("a.npz", X=np.zeros((3000, 1000), np.int8), y=np.zeros(3000))
@@ -172,7 +217,11 @@ def test_small_array_files_that_unpack_to_too_much_are_refused(monkeypatch):
 @pytest.mark.parametrize(
     ("membership", "folder", "files"),
     [
-        ("0::/job/step", "job", {"memory.max": 1000, "memory.current": 700, "memory.stat": "inactive_file 200"}),
+        (
+            "0::/job/step",
+            "job",
+            {"memory.max": 1000, "memory.current": 700, "memory.stat": "inactive_file 200"},
+        ),
         (
             "4:memory:/unseen",
             "memory",
@@ -182,7 +231,9 @@ def test_small_array_files_that_unpack_to_too_much_are_refused(monkeypatch):
 )
 def test_free_memory_respects_a_container(membership, folder, files, tmp_path, monkeypatch):
     files = {f"sys/fs/cgroup/{folder}/{name}": content for name, content in files.items()}
-    for name, content in (files | {"proc/self/cgroup": membership, "sys/fs/cgroup/job/step/memory.max": "max"}).items():
+    for name, content in (
+        files | {"proc/self/cgroup": membership, "sys/fs/cgroup/job/step/memory.max": "max"}
+    ).items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(str(content))
     monkeypatch.setattr(checks._free_in_control_groups, "__defaults__", (tmp_path,))

@@ -37,25 +37,48 @@ class Panel(NamedTuple):
 
     def flipped(self, names):
         other_strand = str.maketrans("ACGT", "TGCA")
-        return Panel(self.counts, self.alleles | {name: self.alleles[name].translate(other_strand) for name in names})
+        return Panel(
+            self.counts,
+            self.alleles | {name: self.alleles[name].translate(other_strand) for name in names},
+        )
 
     def with_gaps(self, *names):
         return Panel(self.counts.assign(**dict.fromkeys(names, np.nan)), self.alleles)
 
     def save(self, kind, stem="new", sex=(0,) * 40):
         """Written from each format's specification, so that no library checks itself."""
-        path, markers = Path(f"{stem}.{kind}"), [(name, *self.alleles[name]) for name in self.counts]
+        path, markers = (
+            Path(f"{stem}.{kind}"),
+            [(name, *self.alleles[name]) for name in self.counts],
+        )
         calls = self.counts.fillna(3).astype(int)
-        people = [["herd", sample, 0, 0, code, -9] for sample, code in zip(SAMPLES, sex, strict=True)]
+        people = [
+            ["herd", sample, 0, 0, code, -9] for sample, code in zip(SAMPLES, sex, strict=True)
+        ]
         if kind == "raw":
-            header = ["FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE", *(f"{name}_{one}" for name, one, _ in markers)]
-            rows = [[*each, *np.take([0, 1, 2, "NA"], row)] for each, row in zip(people, calls.to_numpy(), strict=True)]
+            header = [
+                "FID",
+                "IID",
+                "PAT",
+                "MAT",
+                "SEX",
+                "PHENOTYPE",
+                *(f"{name}_{one}" for name, one, _ in markers),
+            ]
+            rows = [
+                [*each, *np.take([0, 1, 2, "NA"], row)]
+                for each, row in zip(people, calls.to_numpy(), strict=True)
+            ]
             path.write_text(lines([header, *rows], " "))
         elif kind == "bed":
             bits = np.take([0b11, 0b10, 0b00, 0b01], calls.T).reshape(len(markers), -1, 4)
-            path.write_bytes(b"\x6c\x1b\x01" + (bits << [0, 2, 4, 6]).sum(axis=2).astype(np.uint8).tobytes())
+            path.write_bytes(
+                b"\x6c\x1b\x01" + (bits << [0, 2, 4, 6]).sum(axis=2).astype(np.uint8).tobytes()
+            )
             path.with_suffix(".fam").write_text(lines(people, " "))
-            path.with_suffix(".bim").write_text(lines([1, name, 0, 7, one, two] for name, one, two in markers))
+            path.with_suffix(".bim").write_text(
+                lines([1, name, 0, 7, one, two] for name, one, two in markers)
+            )
         elif kind == "hmp.txt":
             rows = [
                 [
@@ -69,10 +92,15 @@ class Panel(NamedTuple):
                 ]
                 for name, one, two in markers
             ]
-            header = "rs# alleles chrom pos strand assembly# center protLSID assayLSID panelLSID QCcode"
+            header = (
+                "rs# alleles chrom pos strand assembly# center protLSID assayLSID panelLSID QCcode"
+            )
             path.write_text(lines([[*header.split(), *SAMPLES], *rows]))
         else:
-            rows = [[name, two, one, *np.take(["0/0", "1|0", "1/1", "./."], calls[name])] for name, one, two in markers]
+            rows = [
+                [name, two, one, *np.take(["0/0", "1|0", "1/1", "./."], calls[name])]
+                for name, one, two in markers
+            ]
             content = vcf(rows, SAMPLES).encode()
             path.write_bytes(gzip.compress(content) if kind.endswith("gz") else content)
         return path
@@ -84,23 +112,40 @@ def lines(rows, separator="\t"):
 
 def vcf(rows, samples):
     header = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT", *samples]
-    return VCF_HEAD + lines([header, *([1, at, *row[:3], *"...", "GT", *row[3:]] for at, row in enumerate(rows, 1))])
+    return VCF_HEAD + lines(
+        [header, *([1, at, *row[:3], *"...", "GT", *row[3:]] for at, row in enumerate(rows, 1))]
+    )
 
 
 def make_panel():
     rng = np.random.default_rng(3)
-    counts = pd.DataFrame(rng.binomial(2, rng.uniform(0.2, 0.8, 12), (40, 12)), dtype=float).add_prefix("rs")
+    counts = pd.DataFrame(
+        rng.binomial(2, rng.uniform(0.2, 0.8, 12), (40, 12)), dtype=float
+    ).add_prefix("rs")
     counts["rs11"] = rng.permutation([0.0, 1, 1, 2] * 10)  # neither allele is the rarer
     y = counts @ rng.normal(size=12) + 0.3 * rng.normal(size=40)
     counts.iloc[[2, 5, 35], [0, 3]] = np.nan
-    return Panel(counts, dict(zip(counts, PAIRS, strict=True))), pd.DataFrame({"cow": SAMPLES, "y": y})[:32]
+    return Panel(counts, dict(zip(counts, PAIRS, strict=True))), pd.DataFrame(
+        {"cow": SAMPLES, "y": y}
+    )[:32]
 
 
 PANEL, LABELS = make_panel()
 
 
 def fit(cli, path, *options):
-    report = cli("fit", path, "--labels", saved(LABELS, "y.csv").path, "-t", "y", "-o", "m.json", "--json", *options)
+    report = cli(
+        "fit",
+        path,
+        "--labels",
+        saved(LABELS, "y.csv").path,
+        "-t",
+        "y",
+        "-o",
+        "m.json",
+        "--json",
+        *options,
+    )
     return json.loads(report.out)
 
 
@@ -118,7 +163,9 @@ def expected():
     """From the estimator itself, on counts of the rarer allele."""
     counts = PANEL.counts
     commoner = [name for name in counts if counts[name].mean() > 1]
-    X = PANEL.swapped(commoner + ["rs11"] * bool(counts["rs11"][counts["rs11"] != 1].iloc[0])).counts
+    X = PANEL.swapped(
+        commoner + ["rs11"] * bool(counts["rs11"][counts["rs11"] != 1].iloc[0])
+    ).counts
     model = st.FewLabelRegressor().fit(X, LABELS["y"].reindex(X.index))
     return np.column_stack([model.predict(X), model.predict_interval(X)])
 
@@ -130,8 +177,12 @@ def test_the_same_genotypes_give_the_same_predictions_in_every_format(cli, kind,
     assert (report["n_features"], report["n_gaps"]) == (12, 6)
     for other in FORMATS:
         counts, alleles = PANEL.swapped(PANEL.counts.columns[rng.random(12) < 0.5])
-        shuffled = Panel(counts[rng.permutation(counts.columns)].assign(extra=1.0), alleles | {"extra": "AC"})
-        assert_allclose(predict(cli, shuffled.save(other))[0], expected, rtol=1e-6)  # rounding, through the stack
+        shuffled = Panel(
+            counts[rng.permutation(counts.columns)].assign(extra=1.0), alleles | {"extra": "AC"}
+        )
+        assert_allclose(
+            predict(cli, shuffled.save(other))[0], expected, rtol=1e-6
+        )  # rounding, through the stack
 
 
 @pytest.mark.parametrize(("old", "new"), [("bed", "vcf"), ("raw", "hmp.txt"), ("vcf", "raw")])
@@ -145,17 +196,23 @@ def test_the_other_strand_is_matched_but_rules_out_markers_that_read_alike_on_bo
 
 def test_one_named_allele_cannot_show_the_strand(cli):
     fit(cli, PANEL.save("raw", "old"))
-    refusal = cli("predict", "m.json", PANEL.flipped(["rs0"]).save("raw"), "-o", "out.csv", fails=True).err
+    refusal = cli(
+        "predict", "m.json", PANEL.flipped(["rs0"]).save("raw"), "-o", "out.csv", fails=True
+    ).err
     assert "counts T in place of A at 'rs0'" in refusal
 
 
 def test_absent_markers_and_those_with_other_alleles_are_gaps_up_to_half(cli):
     fit(cli, PANEL.save("vcf", "old"))
-    results, notes = predict(cli, Panel(PANEL.counts.drop(columns="rs1"), PANEL.alleles | {"rs0": "AC"}).save("bed"))
+    results, notes = predict(
+        cli, Panel(PANEL.counts.drop(columns="rs1"), PANEL.alleles | {"rs0": "AC"}).save("bed")
+    )
     assert_allclose(results, predict(cli, PANEL.with_gaps("rs0", "rs1").save("bed"))[0])
     assert "lacks 2 feature(s), which became gaps" in notes
     few = Panel(PANEL.counts.iloc[:, :5], PANEL.alleles).save("bed")
-    assert "lacks 7 of the features" in cli("predict", "m.json", few, "-o", "out.csv", fails=True).err
+    assert (
+        "lacks 7 of the features" in cli("predict", "m.json", few, "-o", "out.csv", fails=True).err
+    )
 
 
 @pytest.mark.parametrize(("kind", "unseen"), [("vcf", "."), ("bed", "0"), ("hmp.txt", "N")])
@@ -163,13 +220,18 @@ def test_absent_markers_and_those_with_other_alleles_are_gaps_up_to_half(cli):
 def test_a_marker_with_one_allele_in_the_new_file_keeps_its_meaning(cli, old, kind, unseen):
     fit(cli, PANEL.save(old, "old"))
     fixed = Panel(PANEL.counts.assign(rs0=2.0, rs1=0.0), PANEL.alleles)  # all AA, and all TT
-    bare = Panel(PANEL.counts.assign(rs0=0.0, rs1=0.0), PANEL.alleles | {"rs0": f"{unseen}A", "rs1": f"{unseen}T"})
+    bare = Panel(
+        PANEL.counts.assign(rs0=0.0, rs1=0.0),
+        PANEL.alleles | {"rs0": f"{unseen}A", "rs1": f"{unseen}T"},
+    )
     assert_allclose(predict(cli, bare.save(kind))[0], predict(cli, fixed.save("vcf"))[0])
 
 
 def test_unlabelled_and_newly_labelled_files_are_recoded_too(cli):
     swapped = PANEL.swapped(["rs0", "rs1"]).save("vcf")
-    data = read(Source(PANEL.save("raw", "old")), labels=saved(LABELS, "y.csv"), unlabelled=Source(swapped))
+    data = read(
+        Source(PANEL.save("raw", "old")), labels=saved(LABELS, "y.csv"), unlabelled=Source(swapped)
+    )
     assert_array_equal(data.X[40:], data.X[:40])
     fit(cli, "old.raw")
     rows = read_labelled_rows(st.load_model("m.json"), Source(swapped), Source(Path("y.csv")))
@@ -205,21 +267,43 @@ def test_hapmap_calls(name, separator):
     rows += ["m4 A/G 1 4 AA GG TT AA", "m5 NA 1 5 TT TT CC NA"]
     data = read_calls(lines(map(str.split, rows), separator), name)
     assert data.features == ["m1_G(/A)", "m2_T(/C)", "m3_-(/+)", "m5_C(/T)"]
-    assert_array_equal(data.X.T, [[0, 1, np.nan, 0], [1, np.nan, 0, 0], [0, 1, 2, 0], [0, 0, 2, np.nan]])
+    assert_array_equal(
+        data.X.T, [[0, 1, np.nan, 0], [1, np.nan, 0, 0], [0, 1, 2, 0], [0, 0, 2, np.nan]]
+    )
     assert data.notes[0].endswith("more than two alleles: 'm4'.")
 
 
 def test_tassel_traits_and_a_covariate_that_new_genotypes_lack(cli):
-    traits = LABELS.assign(y=LABELS["y"].mask(LABELS.index < 3, -999)).rename(columns={"cow": "<Trait>"})
-    data = read(Source(PANEL.save("hmp.txt")), labels=saved(traits.to_csv(sep="\t", index=False), "traits.txt"))
+    traits = LABELS.assign(y=LABELS["y"].mask(LABELS.index < 3, -999)).rename(
+        columns={"cow": "<Trait>"}
+    )
+    data = read(
+        Source(PANEL.save("hmp.txt")),
+        labels=saved(traits.to_csv(sep="\t", index=False), "traits.txt"),
+    )
     assert data.labelled.sum() == 29
 
     records = pd.concat([LABELS.assign(site="A"), LABELS.assign(site="B", y=LABELS["y"] + 100)])
-    Path("sites.txt").write_text("<Phenotype>\ntaxa\tdata\tfactor\n" + records.to_csv(sep="\t", index=False))
-    cli("fit", "new.hmp.txt", "--labels", "sites.txt", "-t", "y", "--covariates", "site", "-o", "m.json")
+    Path("sites.txt").write_text(
+        "<Phenotype>\ntaxa\tdata\tfactor\n" + records.to_csv(sep="\t", index=False)
+    )
+    cli(
+        "fit",
+        "new.hmp.txt",
+        "--labels",
+        "sites.txt",
+        "-t",
+        "y",
+        "--covariates",
+        "site",
+        "-o",
+        "m.json",
+    )
     results, notes = predict(cli, "new.hmp.txt")
     assert "became gaps: 'site'" in notes
-    assert_allclose(results["prediction"][:32], LABELS["y"] + 50, atol=10)  # far nearer the mean than either site
+    assert_allclose(
+        results["prediction"][:32], LABELS["y"] + 50, atol=10
+    )  # far nearer the mean than either site
 
 
 @pytest.mark.parametrize("kind", ["raw", "bed"])
@@ -236,21 +320,38 @@ def test_sex_is_a_feature_if_the_labels_depend_on_it(kind, effect):
     [
         ("bed", "bed", lambda content: content[:-3], "do not belong together"),
         ("bed", "bed", lambda content: b"chr1\t1\t2\n", "damaged"),
-        ("bed", "fam", lambda content: content[: content.index(b"herd cow30")], "do not belong together"),
+        (
+            "bed",
+            "fam",
+            lambda content: content[: content.index(b"herd cow30")],
+            "do not belong together",
+        ),
         ("bed", "bim", lambda content: content[:-5], "damaged"),
         ("vcf", "vcf", lambda content: content[:-21], "damaged"),
-        ("vcf", "vcf", lambda content: content.replace(b"1/1", b"1/2"), "allele that is not listed"),
+        (
+            "vcf",
+            "vcf",
+            lambda content: content.replace(b"1/1", b"1/2"),
+            "allele that is not listed",
+        ),
         ("vcf", "vcf", lambda content: content.replace(b"\tGT\t", b"\tDS\t"), "no genotype calls"),
         ("vcf", "vcf", lambda content: b"a,b\n1,2\n", "damaged"),
         ("vcf.gz", "vcf.gz", lambda content: content[:-60], "damaged"),
         ("hmp.txt", "hmp.txt", lambda content: content[:-9], "row 13: 49 cells"),
-        ("hmp.txt", "hmp.txt", lambda content: content.replace(b"\tAA", b"\t2"), "'2' is not a HapMap call"),
+        (
+            "hmp.txt",
+            "hmp.txt",
+            lambda content: content.replace(b"\tAA", b"\t2"),
+            "'2' is not a HapMap call",
+        ),
     ],
 )
 def test_damaged_genotypes_get_one_message(cli, kind, damaged, change, message):
     path = PANEL.save(kind)
     Path(f"new.{damaged}").write_bytes(change(Path(f"new.{damaged}").read_bytes()))
-    (line,) = cli("fit", path, "--labels", saved(LABELS, "y.csv").path, "-t", "y", fails=True).err.splitlines()
+    (line,) = cli(
+        "fit", path, "--labels", saved(LABELS, "y.csv").path, "-t", "y", fails=True
+    ).err.splitlines()
     assert message in line
 
 
@@ -258,7 +359,9 @@ def test_plink_files_as_r_writes_them_and_traits_that_are_elsewhere():
     path, labels = PANEL.save("bed"), saved(LABELS, "y.csv")
     clean = read(Source(path), labels=labels).X
     for suffix, old, new in [(".fam", " 0 -9\n", "\tNA\tNA\r\n"), (".bim", "\t7\t", "\t1e+05\t")]:
-        path.with_suffix(suffix).write_bytes(path.with_suffix(suffix).read_text().replace(old, new).encode() + b"\n")
+        path.with_suffix(suffix).write_bytes(
+            path.with_suffix(suffix).read_text().replace(old, new).encode() + b"\n"
+        )
     pd.testing.assert_frame_equal(read(Source(path), labels=labels).X, clean)
     with pytest.raises(ValueError, match="Give a file of traits with --labels"):
         read(Source(PANEL.save("vcf")))

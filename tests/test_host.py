@@ -38,10 +38,14 @@ def blas_threads():
 
 
 def python(code):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout
 
 
-@pytest.mark.parametrize(("n_jobs", "n_threads"), [(1, 1), (2, 2), (50, 3), (-1, 3), (-2, 2), (-9, 1)])
+@pytest.mark.parametrize(
+    ("n_jobs", "n_threads"), [(1, 1), (2, 2), (50, 3), (-1, 3), (-2, 2), (-9, 1)]
+)
 def test_tasks_use_the_threads_that_are_asked_for_and_available(n_jobs, n_threads):
     before, together = threading.active_count(), threading.Barrier(n_threads, timeout=PATIENCE)
 
@@ -49,7 +53,9 @@ def test_tasks_use_the_threads_that_are_asked_for_and_available(n_jobs, n_thread
         together.wait()
         return index, threading.get_ident(), threading.active_count()
 
-    indices, threads, alive = zip(*run_tasks([partial(task, index) for index in range(60)], n_jobs=n_jobs), strict=True)
+    indices, threads, alive = zip(
+        *run_tasks([partial(task, index) for index in range(60)], n_jobs=n_jobs), strict=True
+    )
     assert indices == tuple(range(60))
     assert len(set(threads)) == n_threads
     assert max(alive) <= before + n_threads
@@ -99,7 +105,9 @@ def test_an_interrupt_stops_running_tasks():
         finally:
             ended.append(True)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start with it ignored
+    previous = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # background jobs start with it ignored
     with pytest.raises(KeyboardInterrupt):
         run_tasks([endless, endless], n_jobs=2)
     signal.signal(signal.SIGINT, previous)
@@ -119,7 +127,9 @@ def test_blas_is_limited_and_gets_its_threads_back_even_after_an_error(n_jobs):
 
 def test_callers_that_overlap_both_get_the_limit_and_leave_none():
     first_in, second_in = threading.Event(), threading.Event()
-    first = threading.Thread(target=lambda: run_tasks([first_in.set, partial(second_in.wait, PATIENCE)], n_jobs=1))
+    first = threading.Thread(
+        target=lambda: run_tasks([first_in.set, partial(second_in.wait, PATIENCE)], n_jobs=1)
+    )
     first.start()
     assert first_in.wait(PATIENCE)
     assert run_tasks([second_in.set, first.join, blas_threads], n_jobs=1)[-1] == {1}

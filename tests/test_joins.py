@@ -16,7 +16,9 @@ pytestmark = pytest.mark.usefixtures("scratch_folder")
 
 def test_targets_are_joined_by_id():
     scans = saved(" ;450;453\n100 ;1;2\n101 ;3;4\n100 ;5;6\n102 ;7;8\n103 ;9;9\n104;0;1\n")
-    labels = "Sample;TS;CP\r\n102;NA ;1\r\n101;4.5;2\r\n100;3.5;3\r\n999;1;4\r\n104;6;1\r\n101;4.5;2"
+    labels = (
+        "Sample;TS;CP\r\n102;NA ;1\r\n101;4.5;2\r\n100;3.5;3\r\n999;1;4\r\n104;6;1\r\n101;4.5;2"
+    )
     data = read(scans, "ts", saved(labels, "labels.csv"))
     assert_array_equal(data.y[:, 0], [3.5, 4.5, 3.5, np.nan, np.nan, 6])
     assert data.features == ["450", "453"]
@@ -29,7 +31,9 @@ def test_targets_are_joined_by_id():
 @pytest.mark.parametrize("given", [None, "sample"])
 def test_row_counters_are_not_joined_on(given):
     scans = saved("No,sample,x\n1,a,1\n2,b,2\n3,c,3\n")
-    data = read(scans, "y", saved("No,sample,y\n1,c,30\n2,typo,20\n3,a,10\n", "labels.csv"), id=given)
+    data = read(
+        scans, "y", saved("No,sample,y\n1,c,30\n2,typo,20\n3,a,10\n", "labels.csv"), id=given
+    )
     assert_array_equal(data.y[:, 0], [10, np.nan, 30])
     with pytest.raises(ValueError, match="no ID column"):
         read(scans, "y", saved("y\n1\n2\n", "labels.csv"))
@@ -52,7 +56,11 @@ def test_columns_of_one_name_are_joined_whatever_else_matches(other):
 @pytest.mark.parametrize("name", ["Cow", "Animal"])
 def test_numeric_ids_are_joined_past_saved_indexes(name, rng):
     frame = spectra().assign(sample=5000 + rng.permutation(24))
-    labels = frame[["sample", "y"]].sort_values("sample", ignore_index=True).rename(columns={"sample": name})
+    labels = (
+        frame[["sample", "y"]]
+        .sort_values("sample", ignore_index=True)
+        .rename(columns={"sample": name})
+    )
     scans = frame.drop(columns="y").rename(columns={"sample": name})
     data = read(saved(scans.to_csv()), "y", saved(labels.to_csv(), "labels.csv"))
     assert_array_equal(data.y[:, 0], frame["y"])
@@ -60,7 +68,10 @@ def test_numeric_ids_are_joined_past_saved_indexes(name, rng):
 
 
 def test_two_plausible_joins_are_refused():
-    scans, labels = saved("id,name,x\n7,a,1\n9,b,2\n"), saved("id,name,y\n9,a,1\n7,b,2\n", "labels.csv")
+    scans, labels = (
+        saved("id,name,x\n7,a,1\n9,b,2\n"),
+        saved("id,name,y\n9,a,1\n7,b,2\n", "labels.csv"),
+    )
     with pytest.raises(ValueError, match=r"'id' of.*or by 'name' of.*--id"):
         read(scans, "y", labels)
     assert_array_equal(read(scans, "y", labels, id="id").y[:, 0], [2, 1])
@@ -72,8 +83,13 @@ def test_files_without_ids_are_joined_by_order():
     with pd.ExcelWriter("book.xlsx") as book:
         frame.drop(columns="y").to_excel(book, sheet_name="scans", index=False)
         frame[["y"]].to_excel(book, sheet_name="lab", index=False)
-    labels = "y\n" + "".join(f"{value}\n".replace("nan", "").replace(".", ",") for value in frame["y"])
-    for data in read(Source(Path("book.xlsx"))), read(saved(frame.drop(columns="y")), "y", saved(labels, "y.csv")):
+    labels = "y\n" + "".join(
+        f"{value}\n".replace("nan", "").replace(".", ",") for value in frame["y"]
+    )
+    for data in (
+        read(Source(Path("book.xlsx"))),
+        read(saved(frame.drop(columns="y")), "y", saved(labels, "y.csv")),
+    ):
         assert_array_equal(data.y[:, 0], frame["y"])
         assert "by their order" in data.notes[0]
 
@@ -83,7 +99,8 @@ def test_each_record_is_a_row_and_may_bring_a_covariate():
     labels = saved("line,site,y\nb,N,20\na,N,10\na,S,11\nb,S,20\n", "labels.csv")
     data = read(scans, "y", labels, covariates=["SITE"])
     assert_array_equal(
-        [data.X["x"], data.y[:, 0], data.groups], [[1, 1, 2, 2, 3], [10, 11, 20, 20, np.nan], [0, 0, 1, 1, 2]]
+        [data.X["x"], data.y[:, 0], data.groups],
+        [[1, 1, 2, 2, 3], [10, 11, 20, 20, np.nan], [0, 0, 1, 1, 2]],
     )
     assert data.X["site"].tolist()[:4] == list("NSNS")
     assert (data.covariates, data.categories, data.row_names) == (["site"], ["site"], list("aabbc"))
@@ -114,14 +131,20 @@ def test_unlabelled_replicates_are_groups_too(targets, n_labelled):
     frame = replicates()
     frame["y"] = frame["y"].where(frame.index < n_labelled)
     data = read_dataset(saved(frame), Roles(targets), needs_labels=False)
-    assert (data.y.shape, data.features, data.row_names) == ((24, len(targets)), WAVELENGTHS, list(frame["sample"]))
+    assert (data.y.shape, data.features, data.row_names) == (
+        (24, len(targets)),
+        WAVELENGTHS,
+        list(frame["sample"]),
+    )
     assert_array_equal(data.groups, frame.index // 3)
 
 
 @pytest.mark.parametrize("groups", [None, "sample"])
 def test_an_id_on_the_first_scan_holds_for_the_rest(groups):
     frame = replicates()
-    data = read(saved(frame.assign(sample=frame["sample"].where(frame.index % 3 == 0))), groups=groups)
+    data = read(
+        saved(frame.assign(sample=frame["sample"].where(frame.index % 3 == 0))), groups=groups
+    )
     assert_array_equal(data.groups, frame.index // 3)
     assert data.row_names == frame["sample"].tolist()
 
@@ -129,19 +152,25 @@ def test_an_id_on_the_first_scan_holds_for_the_rest(groups):
 def test_a_number_on_the_first_scan_is_an_id_under_any_name():
     frame = replicates()
     frame = frame.assign(sample=pd.Series(101 + frame.index // 3).where(frame.index % 3 == 0))
-    assert_array_equal(read(saved(frame.rename(columns={"sample": "Kuh"}))).groups, frame.index // 3)
+    assert_array_equal(
+        read(saved(frame.rename(columns={"sample": "Kuh"}))).groups, frame.index // 3
+    )
 
 
 def test_merged_cells_hold_for_each_row():
     frame = replicates()
-    frame.assign(scan=frame.index % 3).set_index(["sample", "y", "scan"]).to_excel("book.xlsx", merge_cells=True)
+    frame.assign(scan=frame.index % 3).set_index(["sample", "y", "scan"]).to_excel(
+        "book.xlsx", merge_cells=True
+    )
     data = read(Source(Path("book.xlsx")))
     assert_array_equal([data.groups, data.y[:, 0]], [frame.index // 3, frame["y"]])
 
 
 def test_named_groups_never_split_a_sample():
     frame = replicates()
-    assert_array_equal(read(saved(frame.assign(day=frame.index % 3)), groups="day").groups, frame.index // 3)
+    assert_array_equal(
+        read(saved(frame.assign(day=frame.index % 3)), groups="day").groups, frame.index // 3
+    )
     days = [*[0] * 4, *[1] * 2, *np.repeat([2, 3, 4], 6)]  # the second sample spans two days
     assert_array_equal(read(saved(frame.assign(day=days)), groups="day").groups, frame.index // 6)
 
@@ -150,7 +179,8 @@ def test_an_unlabelled_scan_does_not_tie_two_groups_together():
     frame = replicates()
     is_late = frame.index == 2  # the first sample's last scan, made on the second sample's day
     data = read(
-        saved(frame.assign(day=np.where(is_late, 1, frame.index // 3), y=frame["y"].mask(is_late))), groups="day"
+        saved(frame.assign(day=np.where(is_late, 1, frame.index // 3), y=frame["y"].mask(is_late))),
+        groups="day",
     )
     assert_array_equal(data.groups, frame.index // 3)
 
@@ -165,10 +195,18 @@ def test_a_column_that_names_each_record_is_joined_on_before_one_that_repeats():
 @pytest.mark.parametrize("given", [None, "IID"])
 def test_plink_files(given):
     rows = [
-        f"f{i // 2} c{i} {900 + i % 3} {700 + i % 5} {1 + i % 2} {i if i < 22 else -9} {i % 3}\n" for i in range(30)
+        f"f{i // 2} c{i} {900 + i % 3} {700 + i % 5} {1 + i % 2} {i if i < 22 else -9} {i % 3}\n"
+        for i in range(30)
     ]
-    data = read(saved("FID IID PAT MAT SEX PHENOTYPE m_A\n" + "".join(rows), "a.raw"), "PHENOTYPE", id=given)
-    assert (data.features, data.groups, data.labelled.sum(), data.row_names[1]) == (["m_A"], None, 22, "c1")
+    data = read(
+        saved("FID IID PAT MAT SEX PHENOTYPE m_A\n" + "".join(rows), "a.raw"), "PHENOTYPE", id=given
+    )
+    assert (data.features, data.groups, data.labelled.sum(), data.row_names[1]) == (
+        ["m_A"],
+        None,
+        22,
+        "c1",
+    )
 
 
 def test_numbers_that_the_labels_name_are_ids_whatever_their_column_is_called():
@@ -181,11 +219,15 @@ def test_numbers_that_the_labels_name_are_ids_whatever_their_column_is_called():
 
 def test_ids_that_differ_only_in_case_keep_their_own_labels():
     table = saved("smiles,mass\nC1CCCCC1,84.2\nc1ccccc1,78.1\nCCO,46.1\n")
-    data = read(table, labels=saved("smiles,y\nc1ccccc1,2.1\nC1CCCCC1,3.4\ncco,0.3\n", "labels.csv"))
+    data = read(
+        table, labels=saved("smiles,y\nc1ccccc1,2.1\nC1CCCCC1,3.4\ncco,0.3\n", "labels.csv")
+    )
     assert_array_equal(data.y[:, 0], [3.4, 2.1, 0.3])
 
 
-@pytest.mark.parametrize(("ids", "listed"), [([], "row,rank,y\n5,1,7.5"), (["sample"], "id,rank,y\n'-S3,1,7.5")])
+@pytest.mark.parametrize(
+    ("ids", "listed"), [([], "row,rank,y\n5,1,7.5"), (["sample"], "id,rank,y\n'-S3,1,7.5")]
+)
 def test_a_list_of_suggestions_takes_the_labels(ids, listed):
     frame = spectra().assign(sample=lambda frame: "-" + frame["sample"])[ids + WAVELENGTHS]
     data = read(saved(frame), labels=saved(listed, "labels.csv"))
@@ -199,25 +241,40 @@ def test_suggestions_from_another_table_are_refused():
 
 def field_book(lines):
     rng = np.random.default_rng(0)
-    book = {"Plot": range(1, 25), "Genotype": np.tile(rng.permutation(lines[:12]), 2), "y": rng.random(24).round(3)}
+    book = {
+        "Plot": range(1, 25),
+        "Genotype": np.tile(rng.permutation(lines[:12]), 2),
+        "y": rng.random(24).round(3),
+    }
     return saved(spectra().drop(columns="y").assign(sample=lines)), pd.DataFrame(book)
 
 
 def test_a_field_book_is_joined_by_its_lines():
     table, book = field_book([f"L{number}" for number in range(24)])
     data = read(table, labels=saved(book, "book.csv"))
-    assert set(zip(book["Genotype"], book["y"], strict=True)) < set(zip(data.row_names, data.y[:, 0], strict=True))
+    assert set(zip(book["Genotype"], book["y"], strict=True)) < set(
+        zip(data.row_names, data.y[:, 0], strict=True)
+    )
 
 
 def test_plot_numbers_are_not_taken_for_line_numbers():
     table, book = field_book(list(range(1, 25)))
     with pytest.raises(ValueError, match=r"by 'Plot' .* or by 'Genotype'"):
         read(table, labels=saved(book, "book.csv"))
-    assert read(table, labels=saved(book, "book.csv"), id="Genotype").row_names[:3] == ["1", "1", "2"]
+    assert read(table, labels=saved(book, "book.csv"), id="Genotype").row_names[:3] == [
+        "1",
+        "1",
+        "2",
+    ]
 
 
-@pytest.mark.parametrize("endings", [("_1", "_2"), (".0", ".1"), ("a", "b"), (" rep 1.spc", " rep 2.spc")])
+@pytest.mark.parametrize(
+    "endings", [("_1", "_2"), (".0", ".1"), ("a", "b"), (" rep 1.spc", " rep 2.spc")]
+)
 def test_numbered_scans_are_one_sample_if_they_share_their_labels(endings):
     frame = spectra().assign(sample=[f"S{row // 2}{endings[row % 2]}" for row in range(24)])
     assert read(saved(frame)).groups is None
-    assert_array_equal(read(saved(frame.assign(y=np.repeat(frame["y"][:12].to_numpy(), 2)))).groups, frame.index // 2)
+    assert_array_equal(
+        read(saved(frame.assign(y=np.repeat(frame["y"][:12].to_numpy(), 2)))).groups,
+        frame.index // 2,
+    )

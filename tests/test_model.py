@@ -42,7 +42,9 @@ def test_rounding_in_data_adds_no_rank(change, rng):
     X = change(rng.normal(size=(200, 5)) @ rng.normal(size=(5, 40)))
     problem, schedule = st.Problem(st.Covariance.from_data(X), np.ones(40)), st.Schedule(0, 30)
     assert problem.covariance.rank == 5
-    assert_allclose(st.simulate_risk(problem, schedule, 200, 0, rows=X).mean, 5 / 25, rtol=0.25)  # 4 standard errors
+    assert_allclose(
+        st.simulate_risk(problem, schedule, 200, 0, rows=X).mean, 5 / 25, rtol=0.25
+    )  # 4 standard errors
 
 
 def test_samples_have_the_covariance(rng):
@@ -81,7 +83,9 @@ def test_many_targets_are_fitted_as_each_alone(shape, rng):
 def test_a_problem_can_be_replaced_field_by_field():
     huge = replace(st.Problem.spiked(10**12, [25], [3]), noise_std=2)
     assert (huge.noise_std, huge.n_features, huge.leading_coef.tolist()) == (2, 10**12, [3])
-    small = replace(st.Problem.spiked(2, [25], [3], 0.5), coef=[1, 2], covariance=st.Covariance.diagonal([4, 9]))
+    small = replace(
+        st.Problem.spiked(2, [25], [3], 0.5), coef=[1, 2], covariance=st.Covariance.diagonal([4, 9])
+    )
     assert (small.noise_std, small.risk([0, 0])) == (0.5, 4 + 36)
 
 
@@ -102,11 +106,17 @@ SMALL = st.Problem(IDENTITY, [1, 0])
         (lambda: st.Schedule(3, 10, real_weight=[0.5, 0.5]), "n_rounds = 3"),
         (lambda: st.Schedule(1, 1e300), "n_samples"),
         (lambda: st.Problem(IDENTITY), "coef"),
-        (lambda: st.deterministic_risk(SMALL, st.Schedule(900, 5, real_weight=9)), "floating point"),
+        (
+            lambda: st.deterministic_risk(SMALL, st.Schedule(900, 5, real_weight=9)),
+            "floating point",
+        ),
         (lambda: st.simulate_risk(SMALL, st.Schedule(900, 5, real_weight=9)), "floating point"),
         (lambda: st.Schedule(1, 10, label_noise_std=-1), "label_noise_std"),
         (lambda: st.Schedule(1, 10, covariance=np.eye(2)), "covariance"),
-        (lambda: st.Schedule(1, 10, covariance=st.Covariance.ar1(3, 0)).rounds(SMALL), "covariance"),
+        (
+            lambda: st.Schedule(1, 10, covariance=st.Covariance.ar1(3, 0)).rounds(SMALL),
+            "covariance",
+        ),
         (lambda: st.Covariance.diagonal([1, -1]), "variances"),
         (lambda: st.Covariance.diagonal([1, np.inf]), "variances"),
         (lambda: st.Covariance.diagonal([]), "variances"),
@@ -122,9 +132,17 @@ SMALL = st.Problem(IDENTITY, [1, 0])
         (lambda: st.simulate_risk(SMALL, st.Schedule(1, 5), rng=-1), "rng"),
         (lambda: st.simulate_risk(SMALL, st.Schedule(1, 5), method="fast"), "method"),
         (lambda: st.simulate_risk(SMALL, st.Schedule(1, 5, 0.1), method="spiked"), "k spikes"),
-        (lambda: st.simulate_risk(SMALL, st.Schedule(1, 5), method="spiked", rows="rademacher"), "Gaussian"),
+        (
+            lambda: st.simulate_risk(SMALL, st.Schedule(1, 5), method="spiked", rows="rademacher"),
+            "Gaussian",
+        ),
         (lambda: st.simulate_risk(SMALL, st.Schedule(1, 5), rows=np.eye(2)), "rows"),
-        (lambda: st.simulate_risk(*st.make_case(covariance="power-law", exponent=12), method="direct"), "magnitude"),
+        (
+            lambda: st.simulate_risk(
+                *st.make_case(covariance="power-law", exponent=12), method="direct"
+            ),
+            "magnitude",
+        ),
         (lambda: st.ridge_fit([[1, 2]], [1, 2], 0), "X and y"),
         (lambda: st.ridge_fit([[1, 2]], [1], -1), "ridge"),
     ],
@@ -138,8 +156,12 @@ def test_bad_input_is_named(call, name):
     "call",
     [
         lambda: st.Covariance.power_law(10**14, 1),
-        lambda: st.simulate_risk(st.Problem.spiked(10**9, [25], [1]), st.Schedule(1, 10**8), method="direct"),
-        lambda: st.simulate_risk(st.Problem.spiked(10**30, [25], [1]), st.Schedule(1, 10**30, 1e-40)),
+        lambda: st.simulate_risk(
+            st.Problem.spiked(10**9, [25], [1]), st.Schedule(1, 10**8), method="direct"
+        ),
+        lambda: st.simulate_risk(
+            st.Problem.spiked(10**30, [25], [1]), st.Schedule(1, 10**30, 1e-40)
+        ),
         lambda: st.simulate_igcv(st.Problem.spiked(10**9, [25], [1]), st.Schedule(1, 10**8)),
         lambda: st.simulate_risk(SMALL, st.Schedule(1, 5), 10**14),
     ],

@@ -29,7 +29,11 @@ def test_a_version_1_model_with_groups_keeps_its_intervals(n_groups, coverage):
     error = content["targets"][0]["error"]
     error["n_groups"] = n_groups
     level = np.ceil((n_groups + 1) * coverage) / n_groups
-    margin = np.quantile(np.abs(error["residuals"]), level, method="inverted_cdf") if level <= 1 else np.inf
+    margin = (
+        np.quantile(np.abs(error["residuals"]), level, method="inverted_cdf")
+        if level <= 1
+        else np.inf
+    )
     model = st.SavedModel(*version_1.read(content))
     assert_allclose(np.ptp(model.predict_interval([[1, 2]], coverage)), 2 * margin)
     assert not model.is_unfamiliar([[1e9, 2]])[0]
@@ -37,9 +41,9 @@ def test_a_version_1_model_with_groups_keeps_its_intervals(n_groups, coverage):
 
 def test_a_version_2_model_opens_and_gives_what_it_gave():
     path = VERSION_1.with_name("model-v2.json")
-    assert {step["kind"] for view in json.loads(path.read_text())["views"] for step in view["steps"]} == {
-        *("scale", "filter", "rank", "root share", "derivative")
-    }
+    assert {
+        step["kind"] for view in json.loads(path.read_text())["views"] for step in view["steps"]
+    } == {*("scale", "filter", "rank", "root share", "derivative")}
     model, rows = st.load_model(path), pd.read_csv(path.with_name("model-v2-rows.csv"))
     recorded = rows[["lower", "upper"]]
     assert_allclose(model.predict_interval(rows), recorded, rtol=1e-6)  # BLAS may differ
@@ -56,7 +60,8 @@ def test_a_linear_model_keeps_its_coefficients_where_version_1_had_them(criterio
     assert (target["coef"], target["intercept"]) == (estimator.coef_.tolist(), estimator.intercept_)
     assert target["error"]["mse"] == estimator.error_.mse
     assert_allclose(
-        st.load_model(tmp_path / "model").predict_interval(table), estimator.predict_interval(table.iloc[:, 2:])
+        st.load_model(tmp_path / "model").predict_interval(table),
+        estimator.predict_interval(table.iloc[:, 2:]),
     )
 
 

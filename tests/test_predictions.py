@@ -28,7 +28,9 @@ def summing(*features):
 
 
 def fitted(frame, estimator=None, targets=("y",)):
-    estimator = (estimator or st.FewLabelRegressor()).fit(frame.drop(columns=list(targets)), frame[list(targets)])
+    estimator = (estimator or st.FewLabelRegressor()).fit(
+        frame.drop(columns=list(targets)), frame[list(targets)]
+    )
     return st.SavedModel.from_estimator(estimator, targets)
 
 
@@ -40,12 +42,18 @@ def predicted(content, *features, model=None):
 @pytest.fixture(scope="module")
 def sites():
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"a": rng.uniform(0, 4, 40), "b": rng.uniform(0, 4, 40), "site": ["01", "N"] * 20})
-    return fitted(frame.assign(y=frame["a"] + 10 * (frame["site"] == "N")), st.FewLabelRegressor(["site"]))
+    frame = pd.DataFrame(
+        {"a": rng.uniform(0, 4, 40), "b": rng.uniform(0, 4, 40), "site": ["01", "N"] * 20}
+    )
+    return fitted(
+        frame.assign(y=frame["a"] + 10 * (frame["site"] == "N")), st.FewLabelRegressor(["site"])
+    )
 
 
 def test_a_row_that_cannot_be_predicted_is_a_flagged_blank():
-    out = predicted("id,a,b\ns1,1,2\ns2,,\ns3,,2\ns4,1,ERR\ns5,1\ns6,inf,1\ns7,1e308,1e308\ns8,3,4\n", "a", "b")
+    out = predicted(
+        "id,a,b\ns1,1,2\ns2,,\ns3,,2\ns4,1,ERR\ns5,1\ns6,inf,1\ns7,1e308,1e308\ns8,3,4\n", "a", "b"
+    )
     assert_allclose(out[["prediction", "lower"]], [[3, 2], *[[np.nan] * 2] * 6, [7, 6]])
     assert out["flag"].tolist() == [
         *("", "no values", "no value for a", "not a number in b", "2 cells where the header has 3"),
@@ -57,7 +65,9 @@ def test_a_row_that_cannot_be_predicted_is_a_flagged_blank():
 
 def test_a_model_that_fills_gaps_gets_them_and_its_categories(sites):
     rows = ["01,1,2", "N,3,2", "S,2,2", "N,ERR,2", "N,<2,2", "N,,", "N,1e30,2", ",,2"]
-    out = predicted("id,site,a,b\n" + "".join(f"s{at},{row}\n" for at, row in enumerate(rows)), model=sites)
+    out = predicted(
+        "id,site,a,b\n" + "".join(f"s{at},{row}\n" for at, row in enumerate(rows)), model=sites
+    )
     X = pd.DataFrame({"site": ["01", "N", "S", "N"], "a": [1, 3, 2, np.nan], "b": 2})
     assert_allclose(out["prediction"][:4], sites.predict(X))
     assert_allclose(out[["lower", "upper"]][:4], sites.predict_interval(X))
@@ -68,14 +78,18 @@ def test_a_model_that_fills_gaps_gets_them_and_its_categories(sites):
     ]
 
 
-@pytest.mark.parametrize("estimator", [st.FewLabelRegressor(), st.SelfTrainingRegressorCV()], ids=["default", "linear"])
+@pytest.mark.parametrize(
+    "estimator", [st.FewLabelRegressor(), st.SelfTrainingRegressorCV()], ids=["default", "linear"]
+)
 def test_the_range_seen_in_fitting_settles_thousands_and_shows_up_codes(estimator):
     counts = "id;a\ns1;950\ns2;1.500\n"
     with pytest.raises(ValueError, match="decimals or thousands"):
         predicted(counts, "a")
     for seen, expected in [(np.linspace(800, 2500, 20), 1500), (np.linspace(0.5, 2, 20), 1.5)]:
         model = fitted(pd.DataFrame({"a": seen, "y": seen}), estimator)
-        assert predicted(counts, model=model)["prediction"][1] == pytest.approx(model.predict([[expected]])[0])
+        assert predicted(counts, model=model)["prediction"][1] == pytest.approx(
+            model.predict([[expected]])[0]
+        )
     with pytest.raises(ValueError, match="--missing -999"):
         predicted("id,a\ns1,-999\n", model=model)
 
@@ -91,14 +105,19 @@ def test_labelled_rows_are_read_and_flagged_as_predict_would(sites):
 
 
 def test_labelled_rows_take_covariates_and_some_targets_from_their_labels(sites):
-    scans, labels = saved("id,a,b\ns1,1,2\ns2,2,2\ns3,3,1\n"), "id,site,y\ns3,01,3\ns1,N,11\ns3,N,13\n"
+    scans, labels = (
+        saved("id,a,b\ns1,1,2\ns2,2,2\ns3,3,1\n"),
+        "id,site,y\ns3,01,3\ns1,N,11\ns3,N,13\n",
+    )
     rows = read_labelled_rows(sites, scans, saved(labels, "labels.csv"))
     assert rows.X.to_dict("list") == {"a": [1, 3, 3], "b": [2, 1, 1], "site": ["N", "01", "N"]}
     assert_array_equal([rows.y[:, 0], rows.groups], [[11, 3, 13], [0, 2, 2]])
 
     frame = spectra()
     both = fitted(frame.drop(columns="sample").assign(z=frame["y"] * 2), targets=["z", "y"])
-    assert_array_equal(read_labelled_rows(both, saved(frame)).y.T, [np.full(24, np.nan), frame["y"]])
+    assert_array_equal(
+        read_labelled_rows(both, saved(frame)).y.T, [np.full(24, np.nan), frame["y"]]
+    )
     with pytest.raises(ValueError, match="nothing to compare"):
         read_labelled_rows(both, saved(frame.assign(y=np.nan)))
 

@@ -42,8 +42,14 @@ def test_simulate_takes_other_settings(cli):
     ],
 )
 def test_every_option_of_simulate_reaches_the_simulation(case, run, cli):
-    options = [part for name, value in (case | run).items() for part in (f"--{name.replace('_', '-')}", value)]
-    result = json.loads(cli("simulate", "-n", 10, "--rounds", 1, "--trials", 5, "--seed", 3, *options, "--json").out)
+    options = [
+        part
+        for name, value in (case | run).items()
+        for part in (f"--{name.replace('_', '-')}", value)
+    ]
+    result = json.loads(
+        cli("simulate", "-n", 10, "--rounds", 1, "--trials", 5, "--seed", 3, *options, "--json").out
+    )
     expected = st.simulate_risk(*st.make_case(n_samples=10, n_rounds=1, **case), 5, 3, **run)
     assert result["simulated"] == expected.mean.tolist()
 
@@ -56,15 +62,32 @@ def test_the_number_of_jobs_is_checked(command, cli):
 @pytest.mark.parametrize("second_holds", [True, False])
 def test_reproduce_fails_if_a_claim_does(second_holds, cli, monkeypatch):
     calls = []
-    monkeypatch.setattr(st, "reproduce", lambda *given: calls.append(given) or {"first": True, "second": second_holds})
+    monkeypatch.setattr(
+        st,
+        "reproduce",
+        lambda *given: calls.append(given) or {"first": True, "second": second_holds},
+    )
     out = cli("reproduce", "-o", "out", "--seed", 4, fails=not second_holds).out
     assert f"{1 + second_holds} of 2 claims hold" in out
     assert calls == [(Path("out"), 4)]
 
 
 def test_sweep_writes_the_python_result(cli):
-    cli("sweep", "aspect-ratio=0.5:2:4", "spikes=25/5", "rounds=1", "-o", "out.csv", "--trials", 9, "--seed", 4)
-    expected = st.sweep({"aspect_ratio": [0.5, 1, 1.5, 2], "spikes": [[25, 5]], "n_rounds": 1}, n_trials=9, rng=4)
+    cli(
+        "sweep",
+        "aspect-ratio=0.5:2:4",
+        "spikes=25/5",
+        "rounds=1",
+        "-o",
+        "out.csv",
+        "--trials",
+        9,
+        "--seed",
+        4,
+    )
+    expected = st.sweep(
+        {"aspect_ratio": [0.5, 1, 1.5, 2], "spikes": [[25, 5]], "n_rounds": 1}, n_trials=9, rng=4
+    )
     assert_allclose(pd.read_csv("out.csv")["simulated"], expected["simulated"])
     assert [path.name for path in Path().iterdir()] == ["out.csv"]
 
@@ -73,16 +96,33 @@ def test_a_dash_prints_only_the_table(cli):
     expected = st.deterministic_risk(*st.make_case(n_rounds=2)).total
     for command in (["simulate", "--rounds", 2], ["sweep", "rounds=2"]):
         assert_allclose(pd.read_csv(io.StringIO(cli(*command, "-o", "-").out))["theory"], expected)
-    assert_allclose(json.loads(cli("simulate", "--rounds", 2, "--json", "-o", "-").out)["theory"], expected)
+    assert_allclose(
+        json.loads(cli("simulate", "--rounds", 2, "--json", "-o", "-").out)["theory"], expected
+    )
     assert not list(Path().iterdir())
 
 
 def test_simulate_runs_a_chain_whose_lists_imply_the_rounds(cli):
-    arguments = ["-n", "100,50,50", "--real-weight", "1.5,-0.2", "--label-noise-std", "0,1", "--ridge", 0.1]
-    result = json.loads(cli("simulate", *arguments, "--chain", "accumulating", "--json", "--plot", "risk.pdf").out)
+    arguments = [
+        "-n",
+        "100,50,50",
+        "--real-weight",
+        "1.5,-0.2",
+        "--label-noise-std",
+        "0,1",
+        "--ridge",
+        0.1,
+    ]
+    result = json.loads(
+        cli("simulate", *arguments, "--chain", "accumulating", "--json", "--plot", "risk.pdf").out
+    )
     fits = st.make_chain(st.Schedule(2, [100, 50, 50], 0.1, [0, 1], [1.5, -0.2]), "accumulating")
-    assert_allclose(result["theory"], st.deterministic_risk(st.Problem.spiked(200, [25], [1]), fits).total)
-    assert_allclose(result["simulated"], result["theory"], rtol=0.08)  # 4 standard errors and finite size
+    assert_allclose(
+        result["theory"], st.deterministic_risk(st.Problem.spiked(200, [25], [1]), fits).total
+    )
+    assert_allclose(
+        result["simulated"], result["theory"], rtol=0.08
+    )  # 4 standard errors and finite size
     assert Path("risk.pdf").read_bytes().startswith(b"%PDF")
 
 
@@ -93,17 +133,24 @@ def test_simulate_gives_the_median_where_there_is_no_mean(cli):
     table = pd.read_csv("risk.csv")
     assert table[["simulated", "standard_error"]].isna().all(axis=None)
     assert_allclose(
-        table["median"], st.simulate_risk(*st.make_case(n_samples=100, n_features=101, n_rounds=1), 200, 0).median
+        table["median"],
+        st.simulate_risk(*st.make_case(n_samples=100, n_features=101, n_rounds=1), 200, 0).median,
     )
 
 
 @pytest.mark.parametrize("size", ["1e19", "1e99", "1e300", "inf", "1" + "0" * 400])
 @pytest.mark.parametrize("option", ["-n", "-p"])
-@pytest.mark.parametrize("others", [[], ["--ridge", 1], ["--chain", "keep-real"], ["--method", "direct"]])
+@pytest.mark.parametrize(
+    "others", [[], ["--ridge", 1], ["--chain", "keep-real"], ["--method", "direct"]]
+)
 def test_absurd_sizes_get_a_result_or_a_message(size, option, others, cli):
     runs = others in ([], ["--ridge", 1]) and size in ("1e19", "1e99")
     result = cli("simulate", option, size, "--rounds", 1, *others, fails=not runs)
-    assert "Best round" in result.out if runs else re.search("GiB of memory|must be a whole number", result.err)
+    assert (
+        "Best round" in result.out
+        if runs
+        else re.search("GiB of memory|must be a whole number", result.err)
+    )
 
 
 def test_sweep_takes_log_ranges_files_and_chains(cli):
@@ -113,7 +160,9 @@ def test_sweep_takes_log_ranges_files_and_chains(cli):
     table = pd.read_csv("out.csv")
     assert set(table["covariance"]) == {"steep.npy"}
     grid = {"ridge": [0.001, 0.01, 0.1], "chain": ["fresh", "same-rows"], "covariance": "power-law"}
-    assert_allclose(table["theory"], st.sweep({**grid, "n_samples": 20, "n_rounds": 1}, n_trials=0)["theory"])
+    assert_allclose(
+        table["theory"], st.sweep({**grid, "n_samples": 20, "n_rounds": 1}, n_trials=0)["theory"]
+    )
     assert "positive" in cli("sweep", "ridge=0:1:3:log", "-o", "out.csv", fails=True).err
 
 

@@ -40,7 +40,10 @@ def test_plots_draw_the_results_on_the_given_axes(rng):
 
 @pytest.mark.parametrize("chain", ["fresh", "keep-real"])
 def test_theory_is_a_smooth_curve_that_breaks_at_the_pole(chain, ax):
-    table = st.sweep({"aspect_ratio": [0.5, 0.8, 1.3, 3], "n_samples": 77, "n_rounds": 1, "chain": chain}, n_trials=5)
+    table = st.sweep(
+        {"aspect_ratio": [0.5, 0.8, 1.3, 3], "n_samples": 77, "n_rounds": 1, "chain": chain},
+        n_trials=5,
+    )
     ratios, risks = st.plot_aspect_ratio(table, [0], ax=ax).lines[0].get_data()
     assert np.diff(ratios).max() < 0.1
     assert ratios[~np.isfinite(risks)].tolist() == [1]
@@ -63,7 +66,9 @@ def test_a_sweeps_points_are_drawn_with_two_standard_errors(ax):
     st.plot_sweep(table, by="spikes", ax=ax)
     for (points, _, (bars,)), (_, rows) in zip(ax.containers, table.groupby("spikes"), strict=True):
         assert_allclose(points.get_xydata(), rows[["round", "simulated"]])
-        assert_allclose([np.ptp(bar[:, 1]) for bar in bars.get_segments()], 4 * rows["standard_error"])
+        assert_allclose(
+            [np.ptp(bar[:, 1]) for bar in bars.get_segments()], 4 * rows["standard_error"]
+        )
 
 
 def test_each_curve_is_the_one_that_its_label_names():
@@ -82,7 +87,9 @@ def test_each_curve_is_the_one_that_its_label_names():
 
 
 def test_theory_with_ridge_has_no_break(ax):
-    table = st.sweep({"aspect_ratio": [0.5, 2], "n_samples": 50, "n_rounds": 0, "ridge": 0.1}, n_trials=0)
+    table = st.sweep(
+        {"aspect_ratio": [0.5, 2], "n_samples": 50, "n_rounds": 0, "ridge": 0.1}, n_trials=0
+    )
     risks = st.plot_aspect_ratio(table, ax=ax).lines[0].get_ydata()
     assert len(risks) > 50
     assert np.isfinite(risks).all()
@@ -105,13 +112,22 @@ def test_colours_stay_distinct(ax):
 
 def test_the_legend_lists_only_what_is_drawn():
     _, (theory_only, one_trial, no_mean) = new_figure(3)
-    st.plot_sweep(st.sweep({"spikes": [5.0, 5.00001], "n_rounds": 2}, n_trials=0), by="spikes", ax=theory_only)
+    st.plot_sweep(
+        st.sweep({"spikes": [5.0, 5.00001], "n_rounds": 2}, n_trials=0), by="spikes", ax=theory_only
+    )
     assert legend(theory_only) == ["spike = 5", "spike = 5.00001"]
-    assert [handle.get_marker() for handle in theory_only.get_legend().legend_handles] == ["None", "None"]
-    assert legend(st.plot_risk(st.simulate_risk(*st.make_case(), 1), ax=one_trial)) == ["simulation"]
+    assert [handle.get_marker() for handle in theory_only.get_legend().legend_handles] == [
+        "None",
+        "None",
+    ]
+    assert legend(st.plot_risk(st.simulate_risk(*st.make_case(), 1), ax=one_trial)) == [
+        "simulation"
+    ]
     case = st.make_case(aspect_ratio=1, n_rounds=2)
     simulated = st.simulate_risk(*case, 9)
-    assert legend(st.plot_risk(st.deterministic_risk(*case), simulated, ax=no_mean)) == ["median of simulation"]
+    assert legend(st.plot_risk(st.deterministic_risk(*case), simulated, ax=no_mean)) == [
+        "median of simulation"
+    ]
     assert_allclose(no_mean.lines[0].get_ydata(), simulated.median)
 
 

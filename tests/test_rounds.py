@@ -26,7 +26,11 @@ def design(kind, rng):
     if kind == "low rank":
         X = X[:, :7] @ rng.normal(size=(7, p))
     if "ill" in kind:
-        X = X * np.geomspace(1, 1e-7 if n > p else 1e-11, p) @ np.linalg.qr(rng.normal(size=(p, p))).Q
+        X = (
+            X
+            * np.geomspace(1, 1e-7 if n > p else 1e-11, p)
+            @ np.linalg.qr(rng.normal(size=(p, p))).Q
+        )
     if kind == "lone level":  # one row has leverage 1
         X[:n, 0] = np.arange(n) == 3
     return X[:n], X[:n, 1] + rng.normal(size=n), np.split(X[n:], 2)
@@ -57,7 +61,9 @@ def test_ridge_fit_matches_the_pseudo_inverse(shape, smallest, ridge, rng):
 @pytest.mark.parametrize(("ridge", "student_ridge"), [(0, 0), (1e-7, 0.2), (0.05, 0)])
 @pytest.mark.parametrize("intercept", [False, True])
 @pytest.mark.parametrize("extras", ["", "weights", "weights and groups"])
-def test_path_and_held_out_error_match_real_refits(kind, ridge, student_ridge, intercept, extras, rng):
+def test_path_and_held_out_error_match_real_refits(
+    kind, ridge, student_ridge, intercept, extras, rng
+):
     X, y, batches = design(kind, rng)
     n = len(y)
     weights = rng.uniform(0.2, 3, n) if extras else np.ones(n)
@@ -65,11 +71,15 @@ def test_path_and_held_out_error_match_real_refits(kind, ridge, student_ridge, i
     model = st.SelfTrainingRegressor(2, ridge, student_ridge, 5, intercept, shuffle=False)
     model.fit(X, y, weights, groups, unlabelled=np.vstack(batches))
 
-    coefs, intercepts = literal.path(X, y, weights, batches, weights.sum() * ridge, student_ridge, intercept)
+    coefs, intercepts = literal.path(
+        X, y, weights, batches, weights.sum() * ridge, student_ridge, intercept
+    )
     for actual, expected in zip(model.coef_path_, coefs, strict=True):
         assert_close(actual, expected)
     assert_close(model.predict(X), X @ coefs[-1] + intercepts[-1])
-    expected = literal.held_out_error(X, y, weights, groups, batches, ridge, student_ridge, intercept)
+    expected = literal.held_out_error(
+        X, y, weights, groups, batches, ridge, student_ridge, intercept
+    )
     assert_allclose(model.loo_path_, expected, rtol=PROMISED)
 
 
@@ -79,7 +89,9 @@ def test_path_and_held_out_error_match_real_refits(kind, ridge, student_ridge, i
 def test_igcv_is_its_formula_with_students_as_scheduled(kind, intercept, ridge, rng):
     X, y, batches = design(kind, rng)
     n, p = X.shape
-    model = st.SelfTrainingRegressor(2, ridge, 0.3, 5, intercept, shuffle=False).fit(X, y, unlabelled=batches)
+    model = st.SelfTrainingRegressor(2, ridge, 0.3, 5, intercept, shuffle=False).fit(
+        X, y, unlabelled=batches
+    )
 
     X, y = X - intercept * X.mean(axis=0), y - intercept * y.mean()
     C = literal.fit(X, np.eye(n), n * (ridge or 1e-8)).T  # near the limit, to about 1e-7
@@ -90,14 +102,18 @@ def test_igcv_is_its_formula_with_students_as_scheduled(kind, intercept, ridge, 
             batch = batch - intercept * batch.mean(axis=0)
             A = np.linalg.solve(batch.T @ batch + 5 * 0.3 * np.eye(p), batch.T @ batch) @ A
         K = X @ A @ C
-        expected.append(np.mean(((y - K @ y + np.trace(K) / n * corrected) * n / (n - intercept)) ** 2))
+        expected.append(
+            np.mean(((y - K @ y + np.trace(K) / n * corrected) * n / (n - intercept)) ** 2)
+        )
     assert_allclose(model.igcv_path_, expected, rtol=1e-5)
 
 
 def test_ridgeless_criteria_do_not_depend_on_units(rng):
     X, y, batches = design("wide", rng)
     fits = [
-        st.SelfTrainingRegressor(2, batch_size=5, shuffle=False).fit(X * unit, y, unlabelled=np.vstack(batches) * unit)
+        st.SelfTrainingRegressor(2, batch_size=5, shuffle=False).fit(
+            X * unit, y, unlabelled=np.vstack(batches) * unit
+        )
         for unit in (1, 1e-8)
     ]
     assert_allclose(fits[0].igcv_path_, fits[1].igcv_path_)
@@ -108,8 +124,13 @@ def test_ridgeless_criteria_do_not_depend_on_units(rng):
 def test_the_surface_is_one_fit_for_each_ridge(kind, criterion, rng):
     X, y, batches = design(kind, rng)
     ridges, settings = [0, 0.01, 0.3, 5], {"n_rounds": 2, "batch_size": 5, "shuffle": False}
-    tuned = st.SelfTrainingRegressorCV(criterion, ridges=ridges, **settings).fit(X, y, unlabelled=batches)
-    singles = [st.SelfTrainingRegressor(ridge=ridge, **settings).fit(X, y, unlabelled=batches) for ridge in ridges]
+    tuned = st.SelfTrainingRegressorCV(criterion, ridges=ridges, **settings).fit(
+        X, y, unlabelled=batches
+    )
+    singles = [
+        st.SelfTrainingRegressor(ridge=ridge, **settings).fit(X, y, unlabelled=batches)
+        for ridge in ridges
+    ]
     errors = np.array([getattr(single, f"{criterion}_path_") for single in singles])
     assert_allclose(getattr(tuned.surface_, criterion), errors, rtol=PROMISED)
     ridge, round_ = np.unravel_index(errors.argmin(), errors.shape)
@@ -122,8 +143,12 @@ def test_repeated_rows_are_held_out_together(rng):
     rows = np.append(np.arange(12), [0, 0, 5, 7])
     X, y, groups = X[rows], y[rows] + rng.normal(size=16), np.append(np.arange(12), [0, 0, 5, 8])
     for given, joined in [(None, rows), (groups, np.where(groups == 8, 7, groups))]:
-        model = st.SelfTrainingRegressor(2, batch_size=5, shuffle=False).fit(X, y, groups=given, unlabelled=batches)
-        assert_allclose(model.loo_path_, literal.held_out_error(X, y, np.ones(16), joined, batches, 0, 0, True))
+        model = st.SelfTrainingRegressor(2, batch_size=5, shuffle=False).fit(
+            X, y, groups=given, unlabelled=batches
+        )
+        assert_allclose(
+            model.loo_path_, literal.held_out_error(X, y, np.ones(16), joined, batches, 0, 0, True)
+        )
 
 
 def test_rows_that_are_equal_by_chance_are_not_repeats(rng):
@@ -133,7 +158,10 @@ def test_rows_that_are_equal_by_chance_are_not_repeats(rng):
 
 
 def test_copies_among_sparse_rows_are_still_found(rng):
-    X, y = 1.0 * (rng.random((60, 1000)) < 0.002), rng.normal(size=60)  # several rows are empty, so equal by chance
+    X, y = (
+        1.0 * (rng.random((60, 1000)) < 0.002),
+        rng.normal(size=60),
+    )  # several rows are empty, so equal by chance
     assert st.SelfTrainingRegressorCV().fit(np.tile(X, (2, 1)), np.tile(y, 2)).error_.n_groups == 60
 
 

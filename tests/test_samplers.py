@@ -29,7 +29,11 @@ CASES = {
     "weights and noise by round": (SPIKES, st.Schedule(2, 6, 0, [0.6, 0], [1.7, -0.4]), ALL),
     "a spike of 0": (st.Covariance.spiked(P, [0]), st.Schedule(1, 6), ANY),
     "spikes with ridge": (SPIKES, st.Schedule(2, 5, 0.3), ALL),
-    "spikes with ridge, square and tall": (SPIKES, st.Schedule(3, [11, 9, 25, 6], [0.01, 0.1, 1e-9, 0], 0.6, 0.3), ALL),
+    "spikes with ridge, square and tall": (
+        SPIKES,
+        st.Schedule(3, [11, 9, 25, 6], [0.01, 0.1, 1e-9, 0], 0.6, 0.3),
+        ALL,
+    ),
     "spikes of 0 and 1 with ridge, in other units": (
         st.Covariance.diagonal([0, 40, 900, *[40] * 8]),
         st.Schedule(2, 7, 9, real_weight=[0, -0.5]),
@@ -41,13 +45,21 @@ CASES = {
         ["spiked"],
     ),
     "steep": (STEEP, st.Schedule(3, [4, 1, 10, 11], 0, 0.2), ANY),
-    "wide, square and tall with ridge": (STEEP, st.Schedule(3, [5, 11, 25, 1], [0.01, 1e-6, 0.1, 0.01], 0.4, 0.2), ANY),
+    "wide, square and tall with ridge": (
+        STEEP,
+        st.Schedule(3, [5, 11, 25, 1], [0.01, 1e-6, 0.1, 0.01], 0.4, 0.2),
+        ANY,
+    ),
     "unsorted with zeros": (
         st.Covariance.diagonal([1, 0, 5, 2, 0, 0.1, 3, 1, 0, 9, 1]),
         st.Schedule(2, [4, 9, 6]),
         ANY,
     ),
-    "non-commuting": (st.Covariance.ar1(P, 0.7), st.Schedule(2, 6, [0, 0.1, 0], 0.3, 0.2, [STEEP, None, SPIKES]), ANY),
+    "non-commuting": (
+        st.Covariance.ar1(P, 0.7),
+        st.Schedule(2, 6, [0, 0.1, 0], 0.3, 0.2, [STEEP, None, SPIKES]),
+        ANY,
+    ),
 }
 
 
@@ -56,8 +68,13 @@ def literal_risks(covariance, schedule, n_trials):
     trains = schedule.covariance or [None] * size
     test, *trains = [(each or covariance).multiply(np.eye(P)) for each in [covariance, *trains]]
     sizes, ridges = np.broadcast_to(schedule.n_samples, size), np.broadcast_to(schedule.ridge, size)
-    extras = [[0, *np.broadcast_to(value, size - 1)] for value in (schedule.label_noise_std, schedule.real_weight)]
-    return literal.risks(test, COEF, 0.8, sizes, ridges, trains, *extras, n_trials, np.random.default_rng(1))
+    extras = [
+        [0, *np.broadcast_to(value, size - 1)]
+        for value in (schedule.label_noise_std, schedule.real_weight)
+    ]
+    return literal.risks(
+        test, COEF, 0.8, sizes, ridges, trains, *extras, n_trials, np.random.default_rng(1)
+    )
 
 
 @pytest.mark.parametrize(("covariance", "schedule", "methods"), CASES.values(), ids=CASES)
@@ -68,7 +85,11 @@ def test_samplers_have_the_literal_distribution(covariance, schedule, methods):
     expected = features(literal_risks(covariance, schedule, 8000))
     for method in methods:
         result = st.simulate_risk(
-            st.Problem(covariance, COEF, 0.8), schedule, 1500 if method == "direct" else 8000, 2, method
+            st.Problem(covariance, COEF, 0.8),
+            schedule,
+            1500 if method == "direct" else 8000,
+            2,
+            method,
         )
         assert result.method == method
         # About 240 comparisons in all, so chance alone would fail one seed in forty.
@@ -77,12 +98,18 @@ def test_samplers_have_the_literal_distribution(covariance, schedule, methods):
 
 def test_the_distribution_test_sees_one_row_too_many():
     wrong = st.simulate_risk(st.Problem(SPIKES, COEF, 0.8), st.Schedule(2, 7), 8000, 2).risks
-    assert stats.ks_2samp(wrong, literal_risks(SPIKES, st.Schedule(2, 6), 8000)).pvalue.min() < 1e-10
+    assert (
+        stats.ks_2samp(wrong, literal_risks(SPIKES, st.Schedule(2, 6), 8000)).pvalue.min() < 1e-10
+    )
 
 
 @pytest.mark.parametrize("ridge", [0, 1e-9, 1e-3, 10])
-@pytest.mark.parametrize(("n", "p", "exponent"), [(30, 60, 1), (20, 200, 4), (3, 5, 2), (59, 60, 1)])
-def test_matrix_free_solves_the_equations_of_a_given_design(n, p, exponent, ridge, rng, monkeypatch):
+@pytest.mark.parametrize(
+    ("n", "p", "exponent"), [(30, 60, 1), (20, 200, 4), (3, 5, 2), (59, 60, 1)]
+)
+def test_matrix_free_solves_the_equations_of_a_given_design(
+    n, p, exponent, ridge, rng, monkeypatch
+):
     Z, noise = rng.normal(size=(n, p)), rng.normal(size=n)
 
     class GivenDesign:
@@ -121,7 +148,8 @@ def test_gmres_solves_later_sources_with_what_it_has_learnt(rng):
     for _ in range(3):
         solution = gmres.solve(operator, source)
         assert (
-            np.linalg.norm(np.matvec(matrices, solution) - source, axis=1) < 1e-5 * np.linalg.norm(source, axis=1)
+            np.linalg.norm(np.matvec(matrices, solution) - source, axis=1)
+            < 1e-5 * np.linalg.norm(source, axis=1)
         ).all()
         source = solution
         steps.append(len(calls) - sum(steps))
@@ -133,7 +161,9 @@ def test_gmres_solves_later_sources_with_what_it_has_learnt(rng):
 def test_fast_normals_are_normal_and_independent(rng):
     values = draw_normals((400_001,), rng)
     assert stats.kstest(values, "norm").pvalue > 1e-3
-    assert abs(np.mean(np.abs(values) > 3.5) / (2 * stats.norm.sf(3.5)) - 1) < 0.3  # 4 standard errors
+    assert (
+        abs(np.mean(np.abs(values) > 3.5) / (2 * stats.norm.sf(3.5)) - 1) < 0.3
+    )  # 4 standard errors
     first, second = draw_normals((2, 2**15), rng)  # the two halves of each Box-Muller pair
     assert max(abs(np.corrcoef(first**power, second**power)[0, 1]) for power in (1, 2)) < 4 / 2**7.5
 
@@ -143,7 +173,10 @@ def test_fast_normals_are_normal_and_independent(rng):
     [
         ({"n_samples": 5 * 10**8}, "spiked"),
         ({"n_samples": 10**30, "ridge": 0.1, "bulk_signal": 1}, "spiked"),
-        ({"n_samples": 10**9, "aspect_ratio": 1, "ridge": 0.05, "covariance": "identity"}, "spiked"),
+        (
+            {"n_samples": 10**9, "aspect_ratio": 1, "ridge": 0.05, "covariance": "identity"},
+            "spiked",
+        ),
         ({"n_samples": 10**9, "aspect_ratio": 0.5, "label_noise_std": 1}, "spiked"),
         ({"covariance": "power-law", "n_samples": 100_000}, "matrix-free"),
         ({"covariance": "power-law", "n_samples": 20_000, "ridge": 1e-4}, "matrix-free"),
@@ -153,18 +186,30 @@ def test_huge_problems_meet_the_theory(settings, method):
     case = st.make_case(n_rounds=2, **settings)
     result = st.simulate_risk(*case, 4, 0)
     assert result.method == method
-    assert_allclose(result.mean, st.deterministic_risk(*case).total, rtol=0.04)  # a trial varies by under 2%
+    assert_allclose(
+        result.mean, st.deterministic_risk(*case).total, rtol=0.04
+    )  # a trial varies by under 2%
 
 
 def test_a_very_steep_spectrum_keeps_its_accuracy():
-    problem, schedule = st.Problem(st.Covariance.diagonal(0.4 ** np.arange(80)), np.ones(80), 0), st.Schedule(1, 40)
-    fast, direct = (st.simulate_risk(problem, schedule, 400, 0, method).risks for method in ("triangular", "direct"))
+    problem, schedule = (
+        st.Problem(st.Covariance.diagonal(0.4 ** np.arange(80)), np.ones(80), 0),
+        st.Schedule(1, 40),
+    )
+    fast, direct = (
+        st.simulate_risk(problem, schedule, 400, 0, method).risks
+        for method in ("triangular", "direct")
+    )
     assert stats.ks_2samp(fast, direct).pvalue.min() > 1e-3
 
 
 @pytest.mark.parametrize(
     ("settings", "methods"),
-    [({}, ALL[1:]), ({"aspect_ratio": 0.25}, ALL[1:]), ({"ridge": 0.1, "real_weight": 0.3}, ALL[1:])],
+    [
+        ({}, ALL[1:]),
+        ({"aspect_ratio": 0.25}, ALL[1:]),
+        ({"ridge": 0.1, "real_weight": 0.3}, ALL[1:]),
+    ],
 )
 def test_a_spike_of_1e150_acts_as_any_overwhelming_one(settings, methods):
     def risks(spike, method, seed):
@@ -205,14 +250,17 @@ def test_a_seed_gives_one_result_for_any_number_of_workers(method):
     case = st.make_case(n_samples=60, n_rounds=4)
     n_trials = {"spiked": 30_000, "direct": 40}.get(method, 200)
     serial, threaded = (
-        st.simulate_risk(*case, n_trials, seed, method, n_jobs=jobs).risks for seed, jobs in [(7, 1), (np.int64(7), 2)]
+        st.simulate_risk(*case, n_trials, seed, method, n_jobs=jobs).risks
+        for seed, jobs in [(7, 1), (np.int64(7), 2)]
     )
     assert_array_equal(serial, threaded)
     assert len(np.unique(serial[:, 0])) == n_trials
 
 
 def test_summaries():
-    result = st.simulate_risk(*st.make_case(n_rounds=3), 50, np.random.Generator(np.random.MT19937(0)))
+    result = st.simulate_risk(
+        *st.make_case(n_rounds=3), 50, np.random.Generator(np.random.MT19937(0))
+    )
     assert result.risks.shape == (50, 4)
     assert_allclose(result.std, result.risks.std(axis=0, ddof=1))
     assert_allclose(result.standard_error, result.std / 50**0.5)
@@ -233,7 +281,9 @@ def test_other_entries_follow_the_theory(rows):
     case = st.make_case(n_samples=100, n_rounds=2)
     result = st.simulate_risk(*case, 200, 0, rows=rows, degrees_of_freedom=8)
     assert result.method == "direct"
-    assert_allclose(result.mean, st.deterministic_risk(*case).total, rtol=0.1)  # 4 standard errors and finite size
+    assert_allclose(
+        result.mean, st.deterministic_risk(*case).total, rtol=0.1
+    )  # 4 standard errors and finite size
 
 
 def test_rows_of_a_matrix_are_centred_and_not_repeated(rng):
@@ -242,7 +292,9 @@ def test_rows_of_a_matrix_are_centred_and_not_repeated(rng):
     assert_allclose(st.simulate_risk(problem, st.Schedule(1, 8), 5, 0, rows=X).risks, 0, atol=1e-18)
 
 
-@pytest.mark.parametrize("settings", [{}, {"ridge": [0.1, 0.5, 0]}, {"real_weight": 0.3, "label_noise_std": 0.5}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"ridge": [0.1, 0.5, 0]}, {"real_weight": 0.3, "label_noise_std": 0.5}]
+)
 def test_criteria_estimate_the_risk(settings):
     case = st.make_case(n_samples=80, n_rounds=2, **settings)
     result = st.simulate_igcv(*case, 300, 0)

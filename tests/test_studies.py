@@ -16,7 +16,12 @@ import selftrain as st
 from selftrain.research.studies import claims, figures, sweeps
 from selftrain.research.studies.checkpoint import Checkpoint
 
-GRID = {"covariance": ["spiked", "power-law"], "aspect_ratio": [0.5, 1, 2], "n_samples": 40, "n_rounds": 2}
+GRID = {
+    "covariance": ["spiked", "power-law"],
+    "aspect_ratio": [0.5, 1, 2],
+    "n_samples": 40,
+    "n_rounds": 2,
+}
 
 
 def test_a_sweep_is_tidy_and_passes_through_the_threshold():
@@ -24,7 +29,9 @@ def test_a_sweep_is_tidy_and_passes_through_the_threshold():
     assert len(table) == 2 * 3 * 3
     assert_array_equal(np.isinf(table["theory"]), table["aspect_ratio"] == 1)
     finite = table[table["aspect_ratio"] != 1]
-    assert_allclose(finite["simulated"], finite["theory"], rtol=0.15)  # 4 standard errors, and 5% at n = 40
+    assert_allclose(
+        finite["simulated"], finite["theory"], rtol=0.15
+    )  # 4 standard errors, and 5% at n = 40
     point = st.sweep({**GRID, "covariance": "power-law", "aspect_ratio": 2}, n_trials=400)
     assert_array_equal(point["simulated"], table["simulated"][-3:])
 
@@ -33,7 +40,11 @@ def test_a_sweep_takes_any_builder_and_simulation_options():
     def build(correlation):
         return st.Problem(st.Covariance.ar1(8, correlation), np.ones(8)), st.Schedule(0, 4)
 
-    table = st.sweep({"correlation": np.array([0.1, 0.2]), "rows": ["gaussian", "rademacher"]}, build=build, n_trials=3)
+    table = st.sweep(
+        {"correlation": np.array([0.1, 0.2]), "rows": ["gaussian", "rademacher"]},
+        build=build,
+        n_trials=3,
+    )
     assert list(table["sampler"] == "direct") == [False, True, False, True]
     assert st.sweep({"spikes": [[9, 3], [5, 2]]}, n_trials=0)["spikes"].nunique() == 2
     with pytest.raises(ValueError, match="'colour'"):
@@ -42,7 +53,9 @@ def test_a_sweep_takes_any_builder_and_simulation_options():
 
 def test_a_dask_cluster_gives_the_serial_result(cli):
     serial = st.sweep(GRID, n_trials=20, n_jobs=1)
-    cluster = LocalCluster(n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", dashboard_address=None)
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", dashboard_address=None
+    )
     with cluster, Client(cluster) as client:
         with parallel_config(backend="dask"):
             assert_frame_equal(st.sweep(GRID, n_trials=20), serial, check_exact=True)
@@ -80,11 +93,15 @@ def test_a_released_checkpoint_gains_the_points_that_it_would_have(tmp_path):
     released = next((Path(__file__).parent / "fixtures" / "checkpoint").iterdir())
     table = st.sweep({"n_rounds": 1}, checkpoint=tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == [released.name]
-    assert_allclose(table["simulated"], json.loads(released.read_text())["simulated"], rtol=1e-9)  # BLAS may round
+    assert_allclose(
+        table["simulated"], json.loads(released.read_text())["simulated"], rtol=1e-9
+    )  # BLAS may round
 
 
 def without_checksum(text):
-    return json.dumps({name: values for name, values in json.loads(text).items() if name != "checksum"})
+    return json.dumps(
+        {name: values for name, values in json.loads(text).items() if name != "checksum"}
+    )
 
 
 @pytest.mark.parametrize(
@@ -113,7 +130,9 @@ def test_a_point_under_the_name_of_another_is_run_again(tmp_path):
     expected = st.sweep({"spikes": [5, 9]}, checkpoint=tmp_path)
     first, second = tmp_path.iterdir()
     second.write_bytes(first.read_bytes())
-    assert_frame_equal(st.sweep({"spikes": [5, 9]}, checkpoint=tmp_path), expected, check_exact=True)
+    assert_frame_equal(
+        st.sweep({"spikes": [5, 9]}, checkpoint=tmp_path), expected, check_exact=True
+    )
 
 
 def test_a_point_survives_another_sweep_removing_the_folder(tmp_path):
@@ -130,7 +149,9 @@ def test_a_point_that_kills_its_workers_fails_the_sweep():
             os._exit(1)
         return st.make_case()
 
-    cluster = LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    cluster = LocalCluster(
+        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
     with cluster, Client(cluster), parallel_config(backend="dask"):
         cluster.scheduler.allowed_failures = 1
         with pytest.raises(ChildProcessError, match=r"failed at home=.*kept dying"):
@@ -141,12 +162,20 @@ def test_a_sweep_of_fits_names_points_by_what_they_share(tmp_path):
     def build(shared):
         rows = st.Rows(20)
         teacher = st.Fit(rows.labelled(), ridge=0.1)
-        return st.Problem.spiked(40, [9], [1]), [teacher, st.Fit((rows if shared else st.Rows(20)).labelled(teacher))]
+        return st.Problem.spiked(40, [9], [1]), [
+            teacher,
+            st.Fit((rows if shared else st.Rows(20)).labelled(teacher)),
+        ]
 
     table = st.sweep({"shared": [True, False]}, build=build, n_trials=5, checkpoint=tmp_path)
     assert len(list(tmp_path.iterdir())) == 2
-    assert_allclose(table["theory"], np.ravel([st.deterministic_risk(*build(each)).total for each in (True, False)]))
-    assert_frame_equal(st.sweep({"shared": [True, False]}, build=build, n_trials=5), table, check_exact=True)
+    assert_allclose(
+        table["theory"],
+        np.ravel([st.deterministic_risk(*build(each)).total for each in (True, False)]),
+    )
+    assert_frame_equal(
+        st.sweep({"shared": [True, False]}, build=build, n_trials=5), table, check_exact=True
+    )
 
 
 def test_a_sweep_gives_the_median_where_there_is_no_mean():
@@ -177,4 +206,6 @@ def test_reproduce_writes_figures_numbers_and_checked_claims(tmp_path, monkeypat
 
     table = pd.read_csv("figures/figure1.csv")
     falsified = table.assign(simulated=table["round"] + 20.0)
-    assert not any(holds for *_, holds in [*claims.u_shape(falsified), *claims.agreement(falsified)])
+    assert not any(
+        holds for *_, holds in [*claims.u_shape(falsified), *claims.agreement(falsified)]
+    )

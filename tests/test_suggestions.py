@@ -21,10 +21,15 @@ def test_gains_are_the_literal_fall_in_total_variance(rng):
         uncertainty.label(row)
 
     def total_variance(rows):
-        return np.trace(K - K[:, rows] @ np.linalg.solve(K[rows][:, rows] + 0.3 * np.eye(len(rows)), K[rows]))
+        return np.trace(
+            K - K[:, rows] @ np.linalg.solve(K[rows][:, rows] + 0.3 * np.eye(len(rows)), K[rows])
+        )
 
     known = [0, 1, 2, 7, 9]
-    assert_allclose(uncertainty.gains(), [total_variance(known) - total_variance([*known, row]) for row in range(15)])
+    assert_allclose(
+        uncertainty.gains(),
+        [total_variance(known) - total_variance([*known, row]) for row in range(15)],
+    )
 
 
 def test_suggested_rows_teach_more_than_random_ones(rng):
@@ -48,7 +53,9 @@ def test_labels_so_far_turn_the_choice_to_a_new_batch(rng):
     assert chosen.min() >= 60
 
 
-@pytest.mark.parametrize("form", [pd.DataFrame, sparse.csr_array, np.ndarray.tolist, lambda X: X * 1e-6])
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, sparse.csr_array, np.ndarray.tolist, lambda X: X * 1e-6]
+)
 def test_the_choice_is_deterministic_and_a_longer_list_extends_it(form, rng):
     X = rng.normal(size=(80, 12))
     assert_array_equal(st.suggest_rows(form(X), 20)[:8], st.suggest_rows(X, 8))
@@ -67,7 +74,9 @@ def test_named_groups_count_once_across_batches_of_candidates(monkeypatch, rng):
     monkeypatch.setattr(suggestions, "_PICKS", 7)
     groups = np.arange(120) % 40
     with pytest.warns(UserWarning, match="Only 39 of the 50"):
-        chosen = st.suggest_rows(rng.normal(size=(120, 9)), 50, made_up.hide(np.ones(120), 1), groups)
+        chosen = st.suggest_rows(
+            rng.normal(size=(120, 9)), 50, made_up.hide(np.ones(120), 1), groups
+        )
     assert sorted(groups[chosen]) == list(range(1, 40))
 
 
@@ -82,7 +91,9 @@ def test_failed_scans_are_not_proposed(rng):
 
 
 def test_gaps_and_categories_are_taken(rng):
-    X = pd.DataFrame({"a": rng.normal(size=60), "b": rng.normal(size=60), "site": np.repeat(list("xyz"), 20)})
+    X = pd.DataFrame(
+        {"a": rng.normal(size=60), "b": rng.normal(size=60), "site": np.repeat(list("xyz"), 20)}
+    )
     X.loc[::7, "b"] = np.nan
     assert set(X["site"][st.suggest_rows(X, 5)]) == set("xyz")
 

@@ -33,7 +33,9 @@ def without_cells(frame, rows, column, separator=","):
 
 @pytest.mark.parametrize("rows", [range(8, 24), range(0, 24, 2), [2, 5, 11, 17]])
 def test_empty_last_cells_may_be_left_off_but_lost_cells_are_refused(rows):
-    assert_spectra(read(saved(without_cells(TARGET_LAST, rows, -1))), FRAME["y"].mask(FRAME.index.isin(rows)))
+    assert_spectra(
+        read(saved(without_cells(TARGET_LAST, rows, -1))), FRAME["y"].mask(FRAME.index.isin(rows))
+    )
     with pytest.raises(ValueError, match=f"7 cells, where the header has 8 .{len(rows)} such rows"):
         read(saved(without_cells(TARGET_LAST, rows, 3)))
     with pytest.raises(ValueError, match="7 cells"):
@@ -43,7 +45,9 @@ def test_empty_last_cells_may_be_left_off_but_lost_cells_are_refused(rows):
 @pytest.mark.parametrize("names", [["Mean", "SD", "CV%"], ["Mittelwert", "Streuung", "VK"]])
 def test_summary_rows_are_refused(names):
     numbers = FRAME.set_index("sample")
-    foot = pd.DataFrame([numbers.mean(), numbers.std(), numbers.std() / numbers.mean()], names).round(3)
+    foot = pd.DataFrame(
+        [numbers.mean(), numbers.std(), numbers.std() / numbers.mean()], names
+    ).round(3)
     with pytest.raises(ValueError, match=f"row 26 is a summary row, '{names[0]}'"):
         read(saved(pd.concat([numbers, foot]).to_csv(index_label="sample")))
 
@@ -56,11 +60,15 @@ def test_rounded_means_are_refused_in_a_table_without_ids():
 
 @pytest.mark.parametrize("response", [3.0, np.nan])
 def test_the_centre_point_of_a_design_is_no_summary(response):
-    corners = pd.DataFrame(product([-1, 1], repeat=4), columns=list("abcd")).assign(y=FRAME["y"][:16])
+    corners = pd.DataFrame(product([-1, 1], repeat=4), columns=list("abcd")).assign(
+        y=FRAME["y"][:16]
+    )
     assert len(read(saved(corners.to_csv(index=False) + f"0,0,0,0,{response}\n")).X) == 17
 
 
-@pytest.mark.parametrize(("name", "values"), [("cm-1", 1e7 / np.arange(900, 960, 10)), ("", np.arange(6) / 10 + 0.3)])
+@pytest.mark.parametrize(
+    ("name", "values"), [("cm-1", 1e7 / np.arange(900, 960, 10)), ("", np.arange(6) / 10 + 0.3)]
+)
 def test_a_second_axis_is_refused(name, values):
     axis = ",".join([name, "", *map("{:.1f}".format, values)])
     with pytest.raises(ValueError, match=r"row 2 .* second row of wavelengths"):
@@ -76,15 +84,22 @@ def test_samples_in_columns(frame):
 
 
 def test_replicates_in_columns_keep_their_ids():
-    turned = FRAME.assign(sample=[f"S{row // 3}" for row in range(24)]).set_index("sample").T.to_csv()
+    turned = (
+        FRAME.assign(sample=[f"S{row // 3}" for row in range(24)]).set_index("sample").T.to_csv()
+    )
     assert_array_equal(read(saved(turned, transpose=True)).groups, FRAME.index // 3)
 
 
 def test_samples_in_columns_with_labels_in_rows():
-    turned, labels = FRAME.set_index("sample")[WAVELENGTHS].T.to_csv(index_label="nm"), FRAME[["sample", "y"]][::-1]
+    turned, labels = (
+        FRAME.set_index("sample")[WAVELENGTHS].T.to_csv(index_label="nm"),
+        FRAME[["sample", "y"]][::-1],
+    )
     with pytest.raises(ValueError, match="--transpose"):
         read(saved(turned), "y", saved(labels, "labels.csv"))
-    assert_spectra(read(saved(turned, transpose=True), "y", saved(labels, "labels.csv", transpose=True)))
+    assert_spectra(
+        read(saved(turned, transpose=True), "y", saved(labels, "labels.csv", transpose=True))
+    )
 
 
 @pytest.mark.parametrize("code", ["-999", "-9", "9999", "-99.9"])
@@ -94,11 +109,16 @@ def test_codes_for_missing_values(code, column):
     with pytest.raises(ValueError, match=rf"'{column}'.*3 cell.*--missing {code}\."):
         read(saved(coded))
     data, literal = read(saved(coded, missing=[code])), read(saved(coded, missing=["none"]))
-    assert np.isnan(np.hstack([data.y, data.X])).sum() == (np.hstack([literal.y, literal.X]) == float(code)).sum() == 3
+    assert (
+        np.isnan(np.hstack([data.y, data.X])).sum()
+        == (np.hstack([literal.y, literal.X]) == float(code)).sum()
+        == 3
+    )
 
 
 @pytest.mark.parametrize(
-    ("value", "is_code"), [(-1, True), (99, True), (-32768, True), (1e30, True), (0, False), (70, False)]
+    ("value", "is_code"),
+    [(-1, True), (99, True), (-32768, True), (1e30, True), (0, False), (70, False)],
 )
 def test_other_codes_among_labels(value, is_code):
     source = saved(FRAME.assign(y=FRAME["y"].mask(FRAME.index % 8 == 3, value)))
@@ -151,16 +171,19 @@ def test_gaps_words_and_categories_are_kept_and_counted():
         day=np.resize(["2024-01-02", "2024-01-03"], 24),
     )
     data = read(saved(frame))
-    assert data.X.dtypes.astype(str).to_dict() == dict.fromkeys(["a", "b", "passes", "huge"], "float64") | {
-        "roof": "category"
-    }
+    assert data.X.dtypes.astype(str).to_dict() == dict.fromkeys(
+        ["a", "b", "passes", "huge"], "float64"
+    ) | {"roof": "category"}
     assert (data.gaps, data.set_aside) == (
         {"a": 3, "b": 16, "roof": 6},
         {"sample": "ID", "void": "empty", "day": "dates"},
     )
     assert_array_equal(data.X[["passes", "huge"]], frame[["passes", "huge"]].astype(float))
     assert data.notes[0].startswith("16 word(s)")
-    assert describe_reading(data).items() >= {"n_categories": 1, "n_gaps": 25, "n_features_with_gaps": 3}.items()
+    assert (
+        describe_reading(data).items()
+        >= {"n_categories": 1, "n_gaps": 25, "n_features_with_gaps": 3}.items()
+    )
 
 
 @pytest.mark.parametrize("row", [0, 1], ids=["above", "below"])
@@ -182,10 +205,14 @@ def test_columns_known_only_with_the_target_are_never_features(features):
     known = FRAME.index < 12
     frame = FRAME.rename(columns=dict(zip(WAVELENGTHS, "abcdef", strict=True)))
     frame = frame.assign(
-        y=frame["y"].where(known), water=frame["y"].where(frame.index < 13), kind=np.where(known, "u", "")
+        y=frame["y"].where(known),
+        water=frame["y"].where(frame.index < 13),
+        kind=np.where(known, "u", ""),
     )
     assert read(saved(frame), features=features).features == list("abcdef")
-    split = read(saved(frame[known]), unlabelled=saved(frame[~known], "more.csv"), features=features)
+    split = read(
+        saved(frame[known]), unlabelled=saved(frame[~known], "more.csv"), features=features
+    )
     assert (split.features, split.row_names) == (list("abcdef"), FRAME["sample"].tolist())
 
 
@@ -206,15 +233,21 @@ def test_numbered_columns_are_a_spectrum_if_they_are_smooth(noise, is_spectrum, 
     assert ("water" in read(saved(frame)).features) != is_spectrum
 
 
-@pytest.mark.parametrize("dates", [45_000 + FRAME.index % 5, [f"{1 + row % 5} Mar 2024" for row in range(24)]])
+@pytest.mark.parametrize(
+    "dates", [45_000 + FRAME.index % 5, [f"{1 + row % 5} Mar 2024" for row in range(24)]]
+)
 def test_dates_are_set_aside(dates):
     frame = FRAME[["sample", "y", "900"]].assign(scan_date=dates, heading_date=80 + FRAME.index % 9)
     assert read(saved(frame)).features == ["900", "heading_date"]
 
 
-@pytest.mark.parametrize("covariates", [["batch,dose"], ["batch", "dose"], ["batch, dose", "batch"]])
+@pytest.mark.parametrize(
+    "covariates", [["batch,dose"], ["batch", "dose"], ["batch, dose", "batch"]]
+)
 def test_numbered_batches_are_categories_as_covariates(covariates):
-    data = read(saved(FRAME.assign(batch=FRAME.index % 3, dose=FRAME.index % 4)), covariates=covariates)
+    data = read(
+        saved(FRAME.assign(batch=FRAME.index % 3, dose=FRAME.index % 4)), covariates=covariates
+    )
     assert (data.covariates, data.categories) == (["batch", "dose"], ["batch"])
 
 
@@ -234,12 +267,16 @@ def test_numbered_batches_are_categories_as_covariates(covariates):
     ],
 )
 def test_whole_numbers_in_the_first_column(name, values, is_id):
-    data = read(saved(FRAME[["sample", "y", "900"]].assign(sample=values).rename(columns={"sample": name})))
+    data = read(
+        saved(FRAME[["sample", "y", "900"]].assign(sample=values).rename(columns={"sample": name}))
+    )
     assert (data.id_columns, data.features) == (([name], ["900"]) if is_id else ([], [name, "900"]))
 
 
 def test_counts_whose_names_end_in_id_are_features():
-    frame = FRAME[["sample", "y"]].assign(acid=200 + 7 * FRAME.index, BalabanID=FRAME.index % 9, MID=FRAME["900"])
+    frame = FRAME[["sample", "y"]].assign(
+        acid=200 + 7 * FRAME.index, BalabanID=FRAME.index % 9, MID=FRAME["900"]
+    )
     assert read(saved(frame)).features == ["acid", "BalabanID", "MID"]
 
 
@@ -248,23 +285,35 @@ def test_a_measurement_in_whole_numbers_is_never_set_aside_in_silence():
     frame = pd.DataFrame({"area": area, "y": FRAME["y"], "slope": FRAME["900"]})
     data = read(saved(frame))
     assert data.features == ["area", "slope"]
-    assert data.notes == ["'area' is a feature, though it may be an ID. If it is, name it with --id or --drop."]
+    assert data.notes == [
+        "'area' is a feature, though it may be an ID. If it is, name it with --id or --drop."
+    ]
 
     in_order = saved(frame.assign(area=1000 + np.sort(area)))
-    assert read(in_order).notes == ["'area' was taken for an ID. If it is a measurement, name it with --covariates."]
+    assert read(in_order).notes == [
+        "'area' was taken for an ID. If it is a measurement, name it with --covariates."
+    ]
     data = read(in_order, covariates=["area"])
     assert (data.features, data.notes) == (["area", "slope"], [])
 
 
 def test_distinct_whole_numbers_before_a_spectrum_name_the_rows():
-    frame = FRAME.assign(sample=500 + np.arange(24) * 7919 % 3000).rename(columns={"sample": "Probe"})
+    frame = FRAME.assign(sample=500 + np.arange(24) * 7919 % 3000).rename(
+        columns={"sample": "Probe"}
+    )
     assert read(saved(frame)).row_names[:2] == ["500", "2419"]
 
 
 def beside(values, names):
     """A table with the column `water` before these."""
     return saved(
-        pd.concat([FRAME[["sample", "y"]].assign(water=FRAME["900"]), pd.DataFrame(values, columns=names)], axis=1)
+        pd.concat(
+            [
+                FRAME[["sample", "y"]].assign(water=FRAME["900"]),
+                pd.DataFrame(values, columns=names),
+            ],
+            axis=1,
+        )
     )
 
 
@@ -272,7 +321,10 @@ def beside(values, names):
     "names",
     [
         [f"{shift:.2f}" for shift in np.linspace(9, -1, 100)],
-        *([form.format(at) for at in range(900, 1000)] for form in ("{} (nm)", "NIR_1_{}", "{}.5 cm^-1", "Abs[{}]")),
+        *(
+            [form.format(at) for at in range(900, 1000)]
+            for form in ("{} (nm)", "NIR_1_{}", "{}.5 cm^-1", "Abs[{}]")
+        ),
         [f"nir{at}" for at in range(900, 970)] + [f"mir{at}" for at in range(4000, 4030)],
     ],
 )
@@ -294,7 +346,10 @@ def test_a_code_among_allele_counts_is_refused(code, rng):
     source = beside(calls, [f"m{at}" for at in range(200)])
     with pytest.raises(ValueError, match=f"add --missing {code}"):
         read(source)
-    assert sum(read(saved(source.path.read_text(), missing=[str(code)])).gaps.values()) == (calls == code).sum()
+    assert (
+        sum(read(saved(source.path.read_text(), missing=[str(code)])).gaps.values())
+        == (calls == code).sum()
+    )
 
 
 def test_counts_that_reach_nine_are_no_code(rng):

@@ -58,7 +58,9 @@ FORMS = {
     "types and roles": CLEAN.replace("\nA1", "\nstring,c,c,c,c\nmeta,class\nA1"),
     "roles above": "KEY,GRÖSSE,INPUT,INPUT,INPUT\n" + CLEAN,
     "header again": CLEAN.replace("A3", "sample,Größe,450,453,µ\nA3"),
-    "remark of two lines": CLEAN.replace("\n", ",\n").replace("µ,", "µ,notes").replace(",3,", ',3,"wet,\ndark"'),
+    "remark of two lines": CLEAN.replace("\n", ",\n")
+    .replace("µ,", "µ,notes")
+    .replace(",3,", ',3,"wet,\ndark"'),
     "names under any header": CLEAN.replace("sample", "Probe"),
 }
 
@@ -79,7 +81,9 @@ def test_other_formats():
 
     with pd.ExcelWriter("table.xlsx", engine="openpyxl") as book:
         (frame[["450", "453"]] * 2).to_excel(book, sheet_name="Old")
-        frame.rename(columns={"450": 450}).to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
+        frame.rename(columns={"450": 450}).to_excel(
+            book, sheet_name="Data", startrow=2, startcol=1, index=False
+        )
     assert_clean(read(Source(Path("table.xlsx"), "data"), "größe"))
     with pytest.raises(ValueError, match=r"--sheet: \['Old', 'Data'\]"):
         read(Source(Path("table.xlsx")))
@@ -100,7 +104,10 @@ def test_later_chunks_follow_the_same_rules(name, monkeypatch):
     [
         (CLEAN.replace("2.25", "<0.1"), "row 4, column 'Größe': '<0.1'"),
         (CLEAN.replace("2.25", "inf"), "row 4, column 'Größe': 'inf'"),
-        (CLEAN.replace("3.75", "<0.1").replace("0.25", "(0.2)"), r"row 3, column '450'.*2 such cells.*--missing"),
+        (
+            CLEAN.replace("3.75", "<0.1").replace("0.25", "(0.2)"),
+            r"row 3, column '450'.*2 such cells.*--missing",
+        ),
         (CLEAN.replace("A2", '"A2'), "row 3: .*quote"),
         (CLEAN.replace("A2", '"A2').replace("A3", 'A3"'), "row 3: .*quote"),
         ("1.5,0.5,1\n2,0.25,2\n1,1.5,3\n3,0.1,-2\n", "has no header"),
@@ -108,7 +115,10 @@ def test_later_chunks_follow_the_same_rules(name, monkeypatch):
         (CLEAN.replace(",3.75,4", ""), "row 4: 3 cells"),
         (CLEAN.replace("453", "450"), "2 columns called '450'"),
         (CLEAN.replace("Größe", "Grösser"), "no column 'größe'"),
-        (EUROPEAN.replace("3,75", "3.75").replace("1200", "1.200"), "'1.200' could stand for decimals or thousands"),
+        (
+            EUROPEAN.replace("3,75", "3.75").replace("1200", "1.200"),
+            "'1.200' could stand for decimals or thousands",
+        ),
         ("Größe;x\n10,050;0.1257\n9,125;0.5\n", "'10,050' could stand for decimals or thousands"),
         (CLEAN + CLEAN.split("\n", 1)[1] + ",1,2,3,4\n", "last row .* has no ID"),
         ("a,b,Größe\n" + "1,2,3\n1,2,\n" * 9 + "1,3\n", "row 20: 2 cells"),
@@ -129,7 +139,9 @@ def test_bad_tables_get_a_message(content, message):
         read(saved(content), "größe")
 
 
-@pytest.mark.parametrize("suffix", ["xlsx", "xls", "parquet", "npy", "npz", "gz", "xz", "bz2", "zip", "mat", "RData"])
+@pytest.mark.parametrize(
+    "suffix", ["xlsx", "xls", "parquet", "npy", "npz", "gz", "xz", "bz2", "zip", "mat", "RData"]
+)
 def test_damaged_files_get_a_message(suffix):
     with pytest.raises(ValueError, match=f"table.{suffix}"):
         read(saved(CLEAN, f"table.{suffix}"))
@@ -139,7 +151,9 @@ def test_options_settle_what_is_ambiguous():
     assert_array_equal(read(saved("y;x\n1,5;850\n2;1.200\n"), "y").X, [[850], [1200]])
     assert read(saved("y;x\n1;1,234\n", decimal=","), "y").X.iloc[0, 0] == 1.234
     assert read(saved("y;x\n1;1,234\n", decimal="."), "y").X.iloc[0, 0] == 1234
-    assert read(saved("y:ж\n1:2\n".encode("cp1251"), encoding="cp1251", separator=":"), "y").features == ["ж"]
+    assert read(
+        saved("y:ж\n1:2\n".encode("cp1251"), encoding="cp1251", separator=":"), "y"
+    ).features == ["ж"]
 
 
 def test_limits(monkeypatch):
@@ -154,7 +168,8 @@ def test_limits(monkeypatch):
 
 def test_choosing_columns():
     source = saved(
-        "ID,y,lipid,NO,nm1,nm2,nm3,w,lot\n" + "".join(f"{i},1,2,0.{i},4,5,6,{i},L{i // 2}\n" for i in range(1, 5))
+        "ID,y,lipid,NO,nm1,nm2,nm3,w,lot\n"
+        + "".join(f"{i},1,2,0.{i},4,5,6,{i},L{i // 2}\n" for i in range(1, 5))
     )
     assert read(source, "y", drop=["lot"]).features == ["lipid", "NO", "nm1", "nm2", "nm3", "w"]
     assert read(source, "y", features=["NM*", "id"]).features == ["ID", "nm1", "nm2", "nm3"]

@@ -8,7 +8,8 @@ PRINTED = 5.1e-5  # the known values have four decimals
 
 
 @pytest.mark.parametrize(
-    ("ratio", "first", "least", "best"), [(1.5, 2.0288, 0.6229, 5), (2, 1.0740, 0.6160, 2), (2.5, 0.8002, 0.6381, 1)]
+    ("ratio", "first", "least", "best"),
+    [(1.5, 2.0288, 0.6229, 5), (2, 1.0740, 0.6160, 2), (2.5, 0.8002, 0.6381, 1)],
 )
 def test_known_spiked_values(ratio, first, least, best):
     curve = st.spiked_risk([25], [1], ratio, 20)
@@ -34,7 +35,9 @@ def test_at_and_below_the_interpolation_threshold():
 
 def test_infinite_variance_counts_only_where_it_is_tested():
     problem = st.Problem(st.Covariance.diagonal([1, 1, 0, 0]), [1, 1, 0, 0])
-    schedule = st.Schedule(1, [2, 50], real_weight=0.5, covariance=[st.Covariance.diagonal([0, 0, 1, 1]), None])
+    schedule = st.Schedule(
+        1, [2, 50], real_weight=0.5, covariance=[st.Covariance.diagonal([0, 0, 1, 1]), None]
+    )
     assert_allclose(st.deterministic_risk(problem, schedule).total, [2, 0.5 + 0.25 * 2 / 48])
 
 
@@ -55,13 +58,18 @@ def test_several_spikes_match_the_closed_form():
 
 
 def test_known_power_law_values_with_ridge():
-    curve = st.deterministic_risk(*st.make_case(covariance="power-law", n_samples=200, n_rounds=2, ridge=0.05))
+    curve = st.deterministic_risk(
+        *st.make_case(covariance="power-law", n_samples=200, n_rounds=2, ridge=0.05)
+    )
     assert_allclose(curve.total, [0.2021, 0.3808, 0.6128], atol=PRINTED)
 
 
 def test_known_model_collapse():
     problem = st.Problem(st.Covariance.diagonal(np.ones(10)), np.ones(10))
-    assert_allclose(st.deterministic_risk(problem, st.Schedule(4, 30, label_noise_std=1)).total, [0.5, 1, 1.5, 2, 2.5])
+    assert_allclose(
+        st.deterministic_risk(problem, st.Schedule(4, 30, label_noise_std=1)).total,
+        [0.5, 1, 1.5, 2, 2.5],
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -71,7 +79,9 @@ def test_units_zero_eigenvalues_and_rotations_change_nothing(seed):
     sizes, ridge = rng.choice([3, 7, 11, 13, 30], 4), rng.choice([0, 0.1])
 
     def total(covariance, coef, unit=1):
-        return st.deterministic_risk(st.Problem(covariance, coef), st.Schedule(3, sizes, ridge * unit)).total
+        return st.deterministic_risk(
+            st.Problem(covariance, coef), st.Schedule(3, sizes, ridge * unit)
+        ).total
 
     expected = total(st.Covariance.diagonal(variances), coef)
     assert_allclose(total(st.Covariance.diagonal(variances * 1e-10), coef * 1e5, 1e-10), expected)
@@ -91,17 +101,26 @@ def test_effective_ridge_solves_its_equation_on_a_very_steep_spectrum(ridge):
 
 def test_low_rank_shift_matches_the_same_matrices_given_densely(rng):
     p, coef = 12, rng.normal(size=12)
-    spiked = [st.Covariance.spiked(p, [9, 4], np.linalg.qr(rng.normal(size=(p, 2))).Q) for _ in range(3)]
+    spiked = [
+        st.Covariance.spiked(p, [9, 4], np.linalg.qr(rng.normal(size=(p, 2))).Q) for _ in range(3)
+    ]
     curves = [
-        st.deterministic_risk(st.Problem(test, coef), st.Schedule(2, 6, 0.1, 0.2, 0.3, [None, *trains]))
-        for test, *trains in (spiked, [st.Covariance.dense(each.multiply(np.eye(p))) for each in spiked])
+        st.deterministic_risk(
+            st.Problem(test, coef), st.Schedule(2, 6, 0.1, 0.2, 0.3, [None, *trains])
+        )
+        for test, *trains in (
+            spiked,
+            [st.Covariance.dense(each.multiply(np.eye(p))) for each in spiked],
+        )
     ]
     assert_allclose(curves[0].total, curves[1].total)
     assert_allclose(curves[0].survival[:, :2], curves[1].survival[:, :2])
 
 
 @pytest.mark.parametrize("ridge", [0, 0.02])
-@pytest.mark.parametrize("option", ["plain", "label noise", "real labels", "commuting shift", "rotated shift"])
+@pytest.mark.parametrize(
+    "option", ["plain", "label noise", "real labels", "commuting shift", "rotated shift"]
+)
 def test_theory_meets_explicit_designs(option, ridge, rng):
     p, n = 240, 120
     test = st.Covariance.power_law(p, 0.5)
@@ -109,10 +128,17 @@ def test_theory_meets_explicit_designs(option, ridge, rng):
         "plain": {},
         "label noise": {"label_noise_std": 0.7},
         "real labels": {"real_weight": 0.4},
-        "commuting shift": {"covariance": [None, st.Covariance.power_law(p, 1), st.Covariance.spiked(p, [9])]},
-        "rotated shift": {"covariance": [st.Covariance.ar1(p, 0.6), None, st.Covariance.ar1(p, -0.3)]},
+        "commuting shift": {
+            "covariance": [None, st.Covariance.power_law(p, 1), st.Covariance.spiked(p, [9])]
+        },
+        "rotated shift": {
+            "covariance": [st.Covariance.ar1(p, 0.6), None, st.Covariance.ar1(p, -0.3)]
+        },
     }[option]
-    case = st.Problem(test, rng.normal(size=p) / np.arange(1, p + 1)), st.Schedule(2, n, ridge, **settings)
+    case = (
+        st.Problem(test, rng.normal(size=p) / np.arange(1, p + 1)),
+        st.Schedule(2, n, ridge, **settings),
+    )
     simulated = st.simulate_risk(*case, 300, rng, "direct")
     # Standard errors are about 1%, and the finite-size gap about 1 / (p - n), another 1%.
     assert_allclose(simulated.mean, st.deterministic_risk(*case).total, rtol=0.05)
@@ -122,8 +148,12 @@ def test_survival_is_the_mean_of_the_literal_fit(rng):
     variances, n = np.geomspace(10, 0.1, 60), 30
     X = rng.normal(size=(1000, n, 60)) * np.sqrt(variances)
     shares = np.einsum("tij,tji->ti", np.linalg.pinv(X), X).mean(axis=0)
-    curve = st.deterministic_risk(st.Problem(st.Covariance.diagonal(variances), np.ones(60)), st.Schedule(0, n))
-    assert_allclose(curve.survival[0], shares, atol=0.015)  # standard error 0.002, finite size 0.005
+    curve = st.deterministic_risk(
+        st.Problem(st.Covariance.diagonal(variances), np.ones(60)), st.Schedule(0, n)
+    )
+    assert_allclose(
+        curve.survival[0], shares, atol=0.015
+    )  # standard error 0.002, finite size 0.005
 
 
 @pytest.mark.parametrize(
@@ -136,4 +166,6 @@ def test_survival_is_the_mean_of_the_literal_fit(rng):
 def test_the_finite_size_gap_falls_as_one_over_n(settings, gap):
     case = st.make_case(n_rounds=0, **settings)
     simulated, theory = st.simulate_risk(*case, 400_000, 0), st.deterministic_risk(*case).total
-    assert_allclose(simulated.mean / theory - 1, gap, atol=4 * (simulated.standard_error / theory)[0])
+    assert_allclose(
+        simulated.mean / theory - 1, gap, atol=4 * (simulated.standard_error / theory)[0]
+    )

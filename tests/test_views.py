@@ -29,7 +29,9 @@ def test_a_view_beats_ridge_on_its_kind_of_data(make, word, limit, rng):
     ridge = RidgeCV(X.var(axis=0).sum() * np.logspace(-7, 2, 28)).fit(X[:80], y[:80])
     assert weight(model, word) > 0.5
     # Ridge cannot follow these data, so the gain is large. The limits ask for most of it.
-    assert made_up.mse(model.predict(X[200:]), y[200:]) < limit * made_up.mse(ridge.predict(X[200:]), y[200:])
+    assert made_up.mse(model.predict(X[200:]), y[200:]) < limit * made_up.mse(
+        ridge.predict(X[200:]), y[200:]
+    )
 
 
 def test_derivatives_remove_baselines_and_scatter(rng):
@@ -37,12 +39,18 @@ def test_derivatives_remove_baselines_and_scatter(rng):
     assert weight(st.FewLabelRegressor().fit(X, made_up.hide(y, 15)), "derivative") > 0.5
     first, second, normalised = spectral_views(X)
     tilt = rng.normal(size=(200, 1)) * np.linspace(0, 1, 80)
-    for view, changed in [(first, X + tilt[:, -1:]), (second, X + tilt), (normalised, 1.3 * X + tilt)]:
+    for view, changed in [
+        (first, X + tilt[:, -1:]),
+        (second, X + tilt),
+        (normalised, 1.3 * X + tilt),
+    ]:
         np.testing.assert_allclose(view.features(changed), view.features(X), atol=1e-8)
 
 
 def test_evidence_that_held_out_errors_contradict_is_not_followed(rng):
-    X, y = made_up.spectra(rng, 500)  # forty labels just span the baselines, which no view's prior expects
+    X, y = made_up.spectra(
+        rng, 500
+    )  # forty labels just span the baselines, which no view's prior expects
     flexible, linear = (
         made_up.mse(estimator().fit(X[:200], made_up.hide(y[:200], 40)).predict(X[200:]), y[200:])
         for estimator in (st.FewLabelRegressor, st.SelfTrainingRegressorCV)
@@ -52,7 +60,9 @@ def test_evidence_that_held_out_errors_contradict_is_not_followed(rng):
 
 def test_views_stay_away_from_data_that_do_not_call_for_them(rng):
     X, y = made_up.markers(rng, 60, 100)
-    model = st.FewLabelRegressor().fit(np.repeat(X, 30, axis=1)[:, :300], y)  # linked markers look smooth
+    model = st.FewLabelRegressor().fit(
+        np.repeat(X, 30, axis=1)[:, :300], y
+    )  # linked markers look smooth
     assert {name.split(",")[0] for name in model.view_weights_} <= {
         *("raw", "standardised", "tail-scaled", "promoted columns")
     }
@@ -74,13 +84,17 @@ def test_the_linear_estimator_promotes_a_column_and_stays_linear(rng):
     model = st.SelfTrainingRegressorCV().fit(X, y)
     assert model.coef_[0] == pytest.approx(2, abs=0.3)  # four standard errors
     assert np.abs(model.coef_[1:]).max() < 0.2
-    np.testing.assert_allclose(model.predict_interval(X).mean(axis=1), X @ model.coef_ + model.intercept_)
+    np.testing.assert_allclose(
+        model.predict_interval(X).mean(axis=1), X @ model.coef_ + model.intercept_
+    )
 
 
 def test_a_far_row_does_not_explode_on_the_log_scale(rng):
     X, y = made_up.skewed(rng, 80)
     model = st.FewLabelRegressor().fit(X, y)
-    assert y.max() < model.predict(np.full((1, 12), 5.0))[0] < 10 * y.max()  # the exponential would give 3e6
+    assert (
+        y.max() < model.predict(np.full((1, 12), 5.0))[0] < 10 * y.max()
+    )  # the exponential would give 3e6
 
 
 def test_the_linear_estimator_damps_strong_directions_that_carry_no_signal(rng):

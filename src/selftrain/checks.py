@@ -10,7 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-FloatArray: TypeAlias = NDArray[Any]  # float64; NumPy's stubs lose a precise dtype at every other operation
+FloatArray: TypeAlias = NDArray[
+    Any
+]  # float64; NumPy's stubs lose a precise dtype at every other operation
 IntArray: TypeAlias = NDArray[np.integer[Any]]
 BoolArray: TypeAlias = NDArray[np.bool_]
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
@@ -49,7 +51,9 @@ def check_floats(name: str, value: object, *ndims: int, nonnegative: bool = Fals
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be a rectangular array of real numbers.") from None
     if array.ndim not in ndims:
-        raise ValueError(f"{name} must have {' or '.join(map(str, ndims))} axes; got shape {array.shape}.")
+        raise ValueError(
+            f"{name} must have {' or '.join(map(str, ndims))} axes; got shape {array.shape}."
+        )
     if not np.isfinite(array).all():
         raise ValueError(f"{name} holds NaN or infinite values. Remove or replace them.")
     if nonnegative and (array < 0).any():
@@ -91,7 +95,11 @@ def _free_in_control_groups(root: Path = Path("/")) -> Iterator[int]:
         if not controllers:  # version 2
             mount, files, prefix = "sys/fs/cgroup", ("memory.max", "memory.current"), ""
         elif "memory" in controllers.split(","):
-            mount, files, prefix = "sys/fs/cgroup/memory", ("memory.limit_in_bytes", "memory.usage_in_bytes"), "total_"
+            mount, files, prefix = (
+                "sys/fs/cgroup/memory",
+                ("memory.limit_in_bytes", "memory.usage_in_bytes"),
+                "total_",
+            )
         else:
             continue
         for level in [Path(group), *Path(group).parents]:
@@ -99,5 +107,7 @@ def _free_in_control_groups(root: Path = Path("/")) -> Iterator[int]:
             with suppress(OSError, ValueError):  # the level is not visible, or its limit is "max"
                 limit, used = (int((folder / name).read_text()) for name in files)
                 stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                cached = sum(int(stats.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+                cached = sum(
+                    int(stats.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive")
+                )
                 yield limit - used + cached  # cached files count as used, but give way

@@ -25,7 +25,12 @@ def is_standard_output(path: str | os.PathLike[str] | None) -> bool:
 
 def is_stream(path: Path) -> bool:
     """Whether `path` is written to, as a pipe or a terminal is, and not replaced."""
-    return is_standard_output(path) or path.is_fifo() or path.is_char_device() or str(path) == "/dev/stderr"
+    return (
+        is_standard_output(path)
+        or path.is_fifo()
+        or path.is_char_device()
+        or str(path) == "/dev/stderr"
+    )
 
 
 @contextmanager
@@ -80,20 +85,33 @@ def remove_unfinished() -> None:
 
 def _refuse_read_only(path: Path) -> None:
     # Replacing a file needs no right to write to it, and root has every right, so look at the mode too.
-    if not is_stream(path) and path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+    if (
+        not is_stream(path)
+        and path.exists()
+        and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222)
+    ):
         raise ValueError(f"{path} is read-only. Choose another name, or make it writable.")
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
     """Refuse, before any work is done, outputs that cannot be written or would destroy another file."""
     taken = [path for path in inputs if path is not None]
-    taken += [path.with_suffix(suffix) for path in taken if path.suffix in _PLINK_SET for suffix in _PLINK_SET]
+    taken += [
+        path.with_suffix(suffix)
+        for path in taken
+        if path.suffix in _PLINK_SET
+        for suffix in _PLINK_SET
+    ]
     for path in filter(None, outputs):
         if is_stream(path):
             continue
         for other in taken:
-            if path.resolve() == other.resolve() or (path.exists() and other.exists() and path.samefile(other)):
-                raise ValueError(f"{path} is also an input or another output of this command. Choose another name.")
+            if path.resolve() == other.resolve() or (
+                path.exists() and other.exists() and path.samefile(other)
+            ):
+                raise ValueError(
+                    f"{path} is also an input or another output of this command. Choose another name."
+                )
         if path.exists() and not path.is_file():
             raise ValueError(f"{path} is a folder or a device. Give the name of a file.")
         if not path.resolve().parent.is_dir():
@@ -104,8 +122,16 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
 
 def check_replaceable(path: Path | None, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
     """A slip in an output's name must not destroy data, so a command replaces only what it could have written."""
-    if path and not is_stream(path) and path.is_file() and path.stat().st_size and not is_of_kind(path):
-        raise ValueError(f"{path} exists, and is not {kind}. Choose another name, or add --force to replace it.")
+    if (
+        path
+        and not is_stream(path)
+        and path.is_file()
+        and path.stat().st_size
+        and not is_of_kind(path)
+    ):
+        raise ValueError(
+            f"{path} exists, and is not {kind}. Choose another name, or add --force to replace it."
+        )
 
 
 @contextmanager
@@ -118,11 +144,22 @@ def csv_writer(path: Path) -> Iterator[Any]:
 
 def check_csv_name(path: Path | None, contents: str) -> None:
     if path and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".npy", ".npz"):
-        raise ValueError(f"{contents} are written as CSV. Name the output {path.with_suffix('.csv')}.")
+        raise ValueError(
+            f"{contents} are written as CSV. Name the output {path.with_suffix('.csv')}."
+        )
 
 
 def check_picture(path: Path | None) -> None:
-    if path and path.suffix.lower() not in (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff"):
+    if path and path.suffix.lower() not in (
+        ".png",
+        ".pdf",
+        ".svg",
+        ".eps",
+        ".jpg",
+        ".jpeg",
+        ".tif",
+        ".tiff",
+    ):
         raise ValueError(f"{path} does not name a kind of picture. End it in .png, .pdf or .svg.")
 
 

@@ -16,12 +16,16 @@ from selftrain.checks import check_count
 
 Result = TypeVar("Result")
 Tasks: TypeAlias = Sequence[Callable[[], Result]]
-Finished: TypeAlias = Generator[tuple[int, Result], None, None]  # positions and results, as they become ready
+Finished: TypeAlias = Generator[
+    tuple[int, Result], None, None
+]  # positions and results, as they become ready
 
 _MOST_QUEUED = 10_000  # enough to fill any cluster, and few enough for its scheduler
 _SETTING_LIMIT = threading.Lock()
 
-_caller_left: ContextVar[threading.Event | None] = ContextVar("caller_left", default=None)  # set in worker threads
+_caller_left: ContextVar[threading.Event | None] = ContextVar(
+    "caller_left", default=None
+)  # set in worker threads
 
 
 class WorkerDiedError(ChildProcessError):
@@ -68,7 +72,9 @@ def check_n_jobs(n_jobs: int) -> int:
 
 def count_threads(n_jobs: int) -> int:
     """At most `n_jobs`, and at most the processors that we may use. -1 means all of those, and -2 all but one."""
-    if check_n_jobs(n_jobs) == 1 or _caller_left.get():  # a task's own tasks find the processors taken
+    if (
+        check_n_jobs(n_jobs) == 1 or _caller_left.get()
+    ):  # a task's own tasks find the processors taken
         return 1
     from joblib import cpu_count  # it knows of affinity masks and containers, but is slow to import
 
@@ -94,7 +100,11 @@ def _start(tasks: Tasks[Result], n_jobs: int, portable: bool) -> Finished[Result
             return _on_joblib(tasks, int(n_jobs))
         n_jobs = backend.effective_n_jobs(n_jobs)
     n_threads = min(count_threads(n_jobs), len(tasks))
-    return _on_threads(tasks, n_threads) if n_threads > 1 else (_run(*each) for each in enumerate(tasks))
+    return (
+        _on_threads(tasks, n_threads)
+        if n_threads > 1
+        else (_run(*each) for each in enumerate(tasks))
+    )
 
 
 def _on_threads(tasks: Tasks[Result], n_threads: int) -> Finished[Result]:
@@ -169,7 +179,9 @@ def _on_dask(tasks: Tasks[Result], client: Any) -> Finished[Result]:
 
 
 def _run(index: int, task: Callable[[], Result]) -> tuple[int, Result]:
-    with _one_blas_thread():  # the caller's limit does not reach other processes, nor other threads under MKL
+    with (
+        _one_blas_thread()
+    ):  # the caller's limit does not reach other processes, nor other threads under MKL
         return index, task()
 
 
@@ -200,7 +212,9 @@ def _one_blas_thread() -> Iterator[None]:
 
 @cache
 def _blas_libraries() -> Any:
-    import_module("scipy.linalg")  # SciPy has a BLAS of its own, which would escape the limit if a task loaded it
+    import_module(
+        "scipy.linalg"
+    )  # SciPy has a BLAS of its own, which would escape the limit if a task loaded it
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -210,6 +224,8 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[], None]]:
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not (console.is_terminal or console.is_jupyter)) as bar:
+    with Progress(
+        console=console, transient=True, disable=not (console.is_terminal or console.is_jupyter)
+    ) as bar:
         task = bar.add_task(label, total=total)
         yield lambda: bar.advance(task)

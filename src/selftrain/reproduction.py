@@ -68,7 +68,10 @@ _FIGURES = {
     "figure4": _Figure(
         "iGCV against the true risk",
         figures.criteria,
-        (_Panel("Round 2, against p/n", "aspect_ratio", "curve"), _Panel("p/n = 2, against round", "round", "curve")),
+        (
+            _Panel("Round 2, against p/n", "aspect_ratio", "curve"),
+            _Panel("p/n = 2, against round", "round", "curve"),
+        ),
         claims.consistent_criterion,
         "the spike of 25, the exact ridgeless limit, round 2 and 16 trials in (a), p/n = 2 and 24 trials in (b)",
     ),
@@ -128,10 +131,14 @@ def reproduce(folder: str | os.PathLike[str], seed: int = 0) -> dict[str, bool]:
             with atomic_path(folder / f"{name}.csv") as temporary:
                 table.to_csv(temporary, index=False)
             _draw(table, figure, folder / name)
-            report += [f"## {figure.title}\n\n![{name}]({name}.png)\n\nOur own choices: {figure.our_choices}.\n"]
+            report += [
+                f"## {figure.title}\n\n![{name}]({name}.png)\n\nOur own choices: {figure.our_choices}.\n"
+            ]
             report += ["| Claim | Evidence | Result |", "|---|---|---|"]
             for claim, evidence, holds in [*figure.check(table), *claims.agreement(table)]:
-                report.append(f"| {claim} | {evidence} | {'holds' if holds else '**does not hold**'} |")
+                report.append(
+                    f"| {claim} | {evidence} | {'holds' if holds else '**does not hold**'} |"
+                )
                 outcomes[f"{name}: {claim}"] = holds
             report.append("")
             advance()
@@ -151,7 +158,9 @@ def _draw(table: pd.DataFrame, figure: _Figure, stem: Path) -> None:
         ax.set_ylabel(panel.y_label)
         ax.set(**{f"{axis}scale": "log" for axis in panel.log_axes})
         if "y" in panel.log_axes:
-            ax.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=FormatStrFormatter("%g"))
+            ax.yaxis.set(
+                major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=FormatStrFormatter("%g")
+            )
             ax.yaxis.set_minor_formatter(NullFormatter())
     for suffix in (".png", ".pdf"):
         save_figure(canvas, stem.with_suffix(suffix))

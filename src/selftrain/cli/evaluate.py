@@ -6,7 +6,15 @@ from typing import Annotated
 from typer import Option, echo
 
 import selftrain as st
-from selftrain.cli.reading import Coverage, IdColumn, Labels, ModelPath, Reading, TablePath, with_reading_options
+from selftrain.cli.reading import (
+    Coverage,
+    IdColumn,
+    Labels,
+    ModelPath,
+    Reading,
+    TablePath,
+    with_reading_options,
+)
 from selftrain.cli.terminal import to_json
 from selftrain.output import check_outputs, check_picture
 
@@ -19,7 +27,9 @@ def evaluate(
     labels: Labels,
     id_column: IdColumn = None,
     coverage: Coverage = 0.9,
-    plot: Annotated[Path | None, Option(help="Write a picture of the result: .png, .pdf or .svg.")] = None,
+    plot: Annotated[
+        Path | None, Option(help="Write a picture of the result: .png, .pdf or .svg.")
+    ] = None,
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
     reading: Reading,
 ) -> None:
@@ -33,7 +43,9 @@ def evaluate(
     saved, source = st.load_model(model), reading.source(table)
     rows = read_labelled_rows(saved, source, labels.source(source), id_column)
     if rows.is_blank.all():
-        raise ValueError(f"No labelled row of {table} can be predicted: {rows.flags[0]}. Correct that.")
+        raise ValueError(
+            f"No labelled row of {table} can be predicted: {rows.flags[0]}. Correct that."
+        )
     report = describe_evaluation(rows, saved, coverage)
     if plot:
         from selftrain.plots.canvas import save_figure
@@ -42,7 +54,14 @@ def evaluate(
         intervals, points = saved.model.intervals(rows.forecast, coverage), []
         for index in (saved.targets.index(target["name"]) for target in report["targets"]):
             at = scored_rows(rows, index), index
-            points.append(Points(rows.y[at], rows.forecast.predictions[at], intervals[at], rows.flags[at[0]] != ""))
+            points.append(
+                Points(
+                    rows.y[at],
+                    rows.forecast.predictions[at],
+                    intervals[at],
+                    rows.flags[at[0]] != "",
+                )
+            )
         save_figure(draw_evaluation(report, points), plot)
     if json:
         echo(to_json(report))

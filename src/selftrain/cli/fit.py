@@ -31,7 +31,9 @@ _PAPER = "The paper's rounds"
 @with_reading_options
 def fit(
     table: TablePath,
-    target: Annotated[list[str], Option("--target", "-t", help="The column to predict. Repeat it for several.")],
+    target: Annotated[
+        list[str], Option("--target", "-t", help="The column to predict. Repeat it for several.")
+    ],
     output: Annotated[Path | None, Option("--output", "-o", help="Write the model here.")] = None,
     *,
     labels: Labels,
@@ -39,20 +41,40 @@ def fit(
     id_column: IdColumn = None,
     features: Features = None,
     drop: Drop = None,
-    groups: Annotated[str | None, Option(help="The column whose equal values are held out together.")] = None,
-    weights: Annotated[str | None, Option(help="The column of weights for the labelled rows.")] = None,
-    covariates: Annotated[list[str] | None, Option(help="Columns, such as batch, to fit with no penalty.")] = None,
-    linear: Annotated[bool, Option("--linear", help="Fit one coefficient for each feature.")] = False,
-    plot: Annotated[Path | None, Option(help="Write a picture of the fit: .png, .pdf or .svg.")] = None,
+    groups: Annotated[
+        str | None, Option(help="The column whose equal values are held out together.")
+    ] = None,
+    weights: Annotated[
+        str | None, Option(help="The column of weights for the labelled rows.")
+    ] = None,
+    covariates: Annotated[
+        list[str] | None, Option(help="Columns, such as batch, to fit with no penalty.")
+    ] = None,
+    linear: Annotated[
+        bool, Option("--linear", help="Fit one coefficient for each feature.")
+    ] = False,
+    plot: Annotated[
+        Path | None, Option(help="Write a picture of the fit: .png, .pdf or .svg.")
+    ] = None,
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
     force: Force = False,
     reading: Reading,
     criterion: Annotated[
-        str, Option(help="average predicts best; loo or igcv keeps the paper's best round.", rich_help_panel=_PAPER)
+        str,
+        Option(
+            help="average predicts best; loo or igcv keeps the paper's best round.",
+            rich_help_panel=_PAPER,
+        ),
     ] = "average",
-    rounds: Annotated[int | None, Option(min=0, help="Show up to this many rounds.", rich_help_panel=_PAPER)] = None,
-    batch_size: Annotated[int | None, Option(help="Unlabelled rows a round.", rich_help_panel=_PAPER)] = None,
-    seed: Annotated[int, Option(min=0, help="Shuffles the unlabelled rows.", rich_help_panel=_PAPER)] = 0,
+    rounds: Annotated[
+        int | None, Option(min=0, help="Show up to this many rounds.", rich_help_panel=_PAPER)
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(help="Unlabelled rows a round.", rich_help_panel=_PAPER)
+    ] = None,
+    seed: Annotated[
+        int, Option(min=0, help="Shuffles the unlabelled rows.", rich_help_panel=_PAPER)
+    ] = 0,
 ) -> None:
     """Fit a table in which an empty or NA target marks an unlabelled row, and say how well it will predict."""
     from selftrain.checks import check_choice
@@ -67,7 +89,9 @@ def fit(
     roles = Roles(target, id_column, groups, weights, features or (), drop or (), covariates or ())
     data = read_dataset(source, roles, labels.source(source), unlabelled.source(source))
     if min(int(data.labelled.sum(axis=0).max()), len(data.features)) > MAX_FIT_SIDE:
-        raise ValueError(f"Labelled rows and features are both over the limit of {MAX_FIT_SIDE:,}. Keep fewer of one.")
+        raise ValueError(
+            f"Labelled rows and features are both over the limit of {MAX_FIT_SIDE:,}. Keep fewer of one."
+        )
 
     from selftrain.cli.report import describe_fit, describe_rounds
     from selftrain.cli.report_text import print_fit, say_what_was_saved
@@ -79,8 +103,12 @@ def fit(
     }
     with_rounds = criterion != "average" or rounds is not None or batch_size is not None
     with noting_warnings(data.notes):
-        estimator = _choose_estimator(data, criterion, linear, paper).fit(data.X, data.y, data.weights, data.groups)
-        model = st.SavedModel.from_estimator(estimator, data.targets, data.features, data.id_columns)
+        estimator = _choose_estimator(data, criterion, linear, paper).fit(
+            data.X, data.y, data.weights, data.groups
+        )
+        model = st.SavedModel.from_estimator(
+            estimator, data.targets, data.features, data.id_columns
+        )
         by_round = estimator if criterion != "average" else None
         if by_round is None and (with_rounds or json):
             by_round = _rounds_for_comparison(data, model, paper)
@@ -117,20 +145,34 @@ def _rounds_for_comparison(data: "Dataset", model: "st.SavedModel", paper: dict[
     from selftrain.learning.encoder import encode
 
     predictor = model.model.targets[0].predictor
-    numbers = encode(predictor.reference.encoder if predictor else None, model.columns.to_numbers(data.X)).values
+    numbers = encode(
+        predictor.reference.encoder if predictor else None, model.columns.to_numbers(data.X)
+    ).values
     try:
-        return st.SelfTrainingRegressorCV("loo", **paper).fit(numbers, data.y, data.weights, data.groups)
+        return st.SelfTrainingRegressorCV("loo", **paper).fit(
+            numbers, data.y, data.weights, data.groups
+        )
     except ValueError as error:
         data.notes.append(f"The paper's rounds could not be run for comparison. {error}")
         return None
 
 
-def _draw(report: dict[str, Any], data: "Dataset", model: "st.SavedModel", path: Path, *, with_rounds: bool) -> None:
+def _draw(
+    report: dict[str, Any],
+    data: "Dataset",
+    model: "st.SavedModel",
+    path: Path,
+    *,
+    with_rounds: bool,
+) -> None:
     from selftrain.plots.canvas import save_figure
     from selftrain.plots.reports import Points, draw_fit
 
     labels = [column[known] for column, known in zip(data.y.T, data.labelled.T, strict=True)]
-    points = [Points(each, each - error.residuals) for each, error in zip(labels, model.errors, strict=True)]
+    points = [
+        Points(each, each - error.residuals)
+        for each, error in zip(labels, model.errors, strict=True)
+    ]
     save_figure(draw_fit(report, points, with_rounds=with_rounds), path)
 
 

@@ -21,7 +21,15 @@ Facts = dict[str, Any]
 N_LISTED = 10  # of the worst samples, and of the columns most relied on
 N_BANDS = 16
 _ERROR_FIELDS = [
-    *("n_groups", "mse", "standard_error", "ridge_mse", "ridge_standard_error", "labelled_only_mse", "gain"),
+    *(
+        "n_groups",
+        "mse",
+        "standard_error",
+        "ridge_mse",
+        "ridge_standard_error",
+        "labelled_only_mse",
+        "gain",
+    ),
     *("gain_standard_error", "verdict", "unlabelled_mse", "unlabelled_differ"),
 ]
 
@@ -54,7 +62,9 @@ def describe_fit(data: Dataset, model: SavedModel, criterion: str) -> Facts:
                 "n_unlabelled": int(np.isnan(data.y[:, index]).sum()),
                 **{field: getattr(error, field) for field in _ERROR_FIELDS},
                 "interval_90": error.half_width(0.9),
-                "measures": {name: _describe_measures(each) for name, each in error.measures.items()},
+                "measures": {
+                    name: _describe_measures(each) for name, each in error.measures.items()
+                },
                 "worst": _worst(names[labelled].tolist(), labels, labels - error.residuals),
                 "unfamiliar": names[is_unfamiliar[:, index]].tolist(),
                 "relied_on": _describe_reliance(_predictor(target), model.features),
@@ -78,7 +88,11 @@ def describe_rounds(estimator: Any, index: int) -> Facts:
 
 
 def describe_evaluation(rows: LabelledRows, model: SavedModel, coverage: float) -> Facts:
-    intervals, names, targets = model.model.intervals(rows.forecast, coverage), np.array(rows.row_names), []
+    intervals, names, targets = (
+        model.model.intervals(rows.forecast, coverage),
+        np.array(rows.row_names),
+        [],
+    )
     all_groups = np.arange(len(names)) if rows.groups is None else rows.groups
     for index, error in enumerate(model.errors):
         if not (scored := scored_rows(rows, index)).any():
@@ -91,7 +105,10 @@ def describe_evaluation(rows: LabelledRows, model: SavedModel, coverage: float) 
         guesses = {"model": predictions}
         if error.label_mean is not None:
             guesses["mean"] = np.full(len(labels), error.label_mean)
-        measures = {name: measure(labels, each, np.ones(len(labels)), groups) for name, each in guesses.items()}
+        measures = {
+            name: measure(labels, each, np.ones(len(labels)), groups)
+            for name, each in guesses.items()
+        }
         mse, n_groups = measures["model"].mse, len(np.unique(groups))
         lower, upper = intervals[scored, index].T
         is_ordinary = rows.flags[scored] == ""
@@ -104,16 +121,29 @@ def describe_evaluation(rows: LabelledRows, model: SavedModel, coverage: float) 
                 "measures": {name: _describe_measures(each) for name, each in measures.items()},
                 "promised_mse": error.mse,
                 "promised_standard_error": error.standard_error,
-                "verdict": compare_errors(mse, n_groups, error.mse, error.standard_error, error.n_groups),
+                "verdict": compare_errors(
+                    mse, n_groups, error.mse, error.standard_error, error.n_groups
+                ),
                 "covered": float(np.mean((lower <= labels) & (labels <= upper))),
                 "mean_half_width": float(np.mean(upper - lower) / 2),
                 "flagged": names[scored][~is_ordinary].tolist(),
-                "unflagged_mse": np.square(labels - predictions)[is_ordinary].mean() if is_ordinary.any() else None,
+                "unflagged_mse": np.square(labels - predictions)[is_ordinary].mean()
+                if is_ordinary.any()
+                else None,
                 "worst": _worst(names[scored].tolist(), labels, predictions),
             }
         )
-    blank = [{"id": rows.row_names[row], "reason": rows.flags[row]} for row in np.flatnonzero(rows.is_blank)]
-    return {"n_rows": len(names), "coverage": coverage, "not_predicted": blank, "notes": rows.notes, "targets": targets}
+    blank = [
+        {"id": rows.row_names[row], "reason": rows.flags[row]}
+        for row in np.flatnonzero(rows.is_blank)
+    ]
+    return {
+        "n_rows": len(names),
+        "coverage": coverage,
+        "not_predicted": blank,
+        "notes": rows.notes,
+        "targets": targets,
+    }
 
 
 def scored_rows(rows: LabelledRows, target: int) -> BoolArray:
@@ -126,12 +156,18 @@ def _predictor(target: Target) -> Predictor:
 
 
 def _describe_measures(measures: Measures) -> Facts:
-    return {name: getattr(measures, name) for name in ("rmse", "rmse_standard_error", "r2", "rpd", "bias")}
+    return {
+        name: getattr(measures, name)
+        for name in ("rmse", "rmse_standard_error", "r2", "rpd", "bias")
+    }
 
 
 def _worst(names: list[str], labels: FloatArray, predictions: FloatArray) -> list[Facts]:
     order = np.argsort(-np.abs(labels - predictions), kind="stable")[:N_LISTED].tolist()
-    return [{"id": names[row], "value": float(labels[row]), "prediction": float(predictions[row])} for row in order]
+    return [
+        {"id": names[row], "value": float(labels[row]), "prediction": float(predictions[row])}
+        for row in order
+    ]
 
 
 def _describe_reliance(predictor: Predictor, features: list[str]) -> Facts:
@@ -141,16 +177,28 @@ def _describe_reliance(predictor: Predictor, features: list[str]) -> Facts:
 
     shares, band = column_shares(predictor, len(features)), spectrum(predictor.reference)
     edges = np.unique(np.linspace(band.start, band.stop, N_BANDS + 1).round().astype(int)).tolist()
-    largest = [at for at in np.argsort(-shares, kind="stable").tolist() if at not in band and shares[at] > 0]
+    largest = [
+        at
+        for at in np.argsort(-shares, kind="stable").tolist()
+        if at not in band and shares[at] > 0
+    ]
     members = [(part.member, part.weight) for part in predictor.parts]
     return {
         "views": dict(views.most_common()),
         "curved": sum(weight for member, weight in members if member.kernel != "linear"),
         "log_target": sum(weight for member, weight in members if member.log_scale),
-        "filtered": sum(weight for member, weight in members if Filter in map(type, member.view.steps)),
+        "filtered": sum(
+            weight for member, weight in members if Filter in map(type, member.view.steps)
+        ),
         "bands": [
-            {"first": features[start], "last": features[stop - 1], "share": float(shares[start:stop].sum())}
+            {
+                "first": features[start],
+                "last": features[stop - 1],
+                "share": float(shares[start:stop].sum()),
+            }
             for start, stop in pairwise(edges)
         ],
-        "columns": [{"name": features[at], "share": float(shares[at])} for at in largest[:N_LISTED]],
+        "columns": [
+            {"name": features[at], "share": float(shares[at])} for at in largest[:N_LISTED]
+        ],
     }

@@ -10,45 +10,86 @@ from typer import Argument, Exit, Option, echo
 
 import selftrain as st
 from selftrain.cli.terminal import say, show_table, to_json
-from selftrain.output import atomic_path, check_outputs, check_picture, is_standard_output, is_stream
+from selftrain.output import (
+    atomic_path,
+    check_outputs,
+    check_picture,
+    is_standard_output,
+    is_stream,
+)
 
-Trials = Annotated[int, Option("--trials", "--n-trials", min=0, help="Simulated runs; 0 for theory alone.")]
+Trials = Annotated[
+    int, Option("--trials", "--n-trials", min=0, help="Simulated runs; 0 for theory alone.")
+]
 SeedOption = Annotated[int, Option(min=0, help="Seed of the random numbers.")]
 Jobs = Annotated[int, Option(help="Workers; -1 uses all cores.")]
 
-_SHORT_NAMES = {"n": "n_samples", "p": "n_features", "rounds": "n_rounds", "trials": "n_trials", "noise": "noise_std"}
-_NO_MEAN = "Some risks have no mean: a noisy ridgeless fit is within one row of interpolating exactly."
+_SHORT_NAMES = {
+    "n": "n_samples",
+    "p": "n_features",
+    "rounds": "n_rounds",
+    "trials": "n_trials",
+    "noise": "noise_std",
+}
+_NO_MEAN = (
+    "Some risks have no mean: a noisy ridgeless fit is within one row of interpolating exactly."
+)
 
 
 def simulate(
     covariance: Annotated[
-        str, Option(help="spiked, power-law, ar1, identity, or a .npy file of variances or of a matrix.")
+        str,
+        Option(
+            help="spiked, power-law, ar1, identity, or a .npy file of variances or of a matrix."
+        ),
     ] = "spiked",
-    spikes: Annotated[str | None, Option(help="Spike variances, such as 25,5.", show_default="25")] = None,
+    spikes: Annotated[
+        str | None, Option(help="Spike variances, such as 25,5.", show_default="25")
+    ] = None,
     exponent: Annotated[float | None, Option(help="Of the power law.", show_default="1")] = None,
     correlation: Annotated[float | None, Option(help="Of AR(1).", show_default="0.5")] = None,
     signal: Annotated[
-        str | None, Option(help="Coefficients on the spikes, or the first ones.", show_default="1 each, or ten 1s")
+        str | None,
+        Option(
+            help="Coefficients on the spikes, or the first ones.", show_default="1 each, or ten 1s"
+        ),
     ] = None,
     bulk_signal: Annotated[float, Option(help="Norm of the coefficients off the spikes.")] = 0.0,
     noise_std: Annotated[float, Option("--noise-std", "--noise", help="Of the real labels.")] = 1.0,
-    n_samples: Annotated[str, Option("--n-samples", "-n", help="Rows a round: one value, or one each.")] = "500",
-    n_features: Annotated[str | None, Option("--n-features", "-p", help="Features.", show_default="2n")] = None,
+    n_samples: Annotated[
+        str, Option("--n-samples", "-n", help="Rows a round: one value, or one each.")
+    ] = "500",
+    n_features: Annotated[
+        str | None, Option("--n-features", "-p", help="Features.", show_default="2n")
+    ] = None,
     aspect_ratio: Annotated[float | None, Option(help="p/n, in place of --n-features.")] = None,
     ridge: Annotated[str, Option(help="One value, or one for each round from 0.")] = "0",
     rounds: Annotated[
-        int | None, Option("--rounds", "--n-rounds", help="Rounds after round 0.", show_default="as lists imply, or 20")
+        int | None,
+        Option(
+            "--rounds",
+            "--n-rounds",
+            help="Rounds after round 0.",
+            show_default="as lists imply, or 20",
+        ),
     ] = None,
     label_noise_std: Annotated[
         str, Option(help="Noise on pseudo-labels: one value, or one for each later round.")
     ] = "0",
-    real_weight: Annotated[str, Option(help="Weight of real labels: one value, or one for each later round.")] = "0",
+    real_weight: Annotated[
+        str, Option(help="Weight of real labels: one value, or one for each later round.")
+    ] = "0",
     chain: Annotated[
-        str, Option(help="What later rounds fit: fresh, same-rows, same-rows-redrawn, accumulating or keep-real.")
+        str,
+        Option(
+            help="What later rounds fit: fresh, same-rows, same-rows-redrawn, accumulating or keep-real."
+        ),
     ] = "fresh",
     rows: Annotated[str, Option(help="gaussian, rademacher or student-t.")] = "gaussian",
     degrees_of_freedom: Annotated[float, Option(help="Of student-t rows.")] = 5.0,
-    method: Annotated[str, Option(help="auto, spiked, matrix-free, triangular or direct.")] = "auto",
+    method: Annotated[
+        str, Option(help="auto, spiked, matrix-free, triangular or direct.")
+    ] = "auto",
     trials: Trials = 200,
     seed: SeedOption = 0,
     jobs: Jobs = -1,
@@ -88,7 +129,15 @@ def simulate(
     )
     theory = st.deterministic_risk(*case)
     simulated = (
-        st.simulate_risk(*case, trials, seed, method, rows=rows, degrees_of_freedom=degrees_of_freedom, n_jobs=jobs)
+        st.simulate_risk(
+            *case,
+            trials,
+            seed,
+            method,
+            rows=rows,
+            degrees_of_freedom=degrees_of_freedom,
+            n_jobs=jobs,
+        )
         if trials
         else None
     )
@@ -98,7 +147,9 @@ def simulate(
             columns[name] = np.where(simulated.has_mean, columns[name], np.nan).tolist()
         columns["median"] = simulated.median.tolist()
     sampler = columns.pop("sampler")[0]
-    summary = to_json({"best_round": theory.best_round, "method": sampler, "n_trials": trials, **columns})
+    summary = to_json(
+        {"best_round": theory.best_round, "method": sampler, "n_trials": trials, **columns}
+    )
 
     if plot:
         _draw(plot, theory, simulated)
@@ -119,7 +170,9 @@ def simulate(
     say(_best_round(theory, simulated))
 
 
-def _draw(path: Path, theory: "st.RiskCurve | st.FitRisks", simulated: "st.SimulatedRisk | None") -> None:
+def _draw(
+    path: Path, theory: "st.RiskCurve | st.FitRisks", simulated: "st.SimulatedRisk | None"
+) -> None:
     from selftrain.plots.canvas import new_figure, save_figure
 
     figure, (left, right) = new_figure(2)
@@ -149,7 +202,9 @@ def sweep(
             "spikes=25/5 (one point with two spikes)."
         ),
     ],
-    output: Annotated[Path, Option("--output", "-o", help="The CSV file to write, or - to print it.")],
+    output: Annotated[
+        Path, Option("--output", "-o", help="The CSV file to write, or - to print it.")
+    ],
     trials: Trials = 200,
     seed: SeedOption = 0,
     jobs: Jobs = -1,
@@ -165,7 +220,9 @@ def sweep(
     grid = dict(map(_parse_setting, settings))
     if len(grid) < len(settings):
         raise ValueError("A setting is given twice. Put all its values in one list.")
-    files = {name: _load_covariance(Path(name)) for name in grid.get("covariance", []) if _is_file(name)}
+    files = {
+        name: _load_covariance(Path(name)) for name in grid.get("covariance", []) if _is_file(name)
+    }
 
     @wraps(st.make_case)
     def build(covariance: str = "spiked", **others: Any) -> Any:
@@ -173,7 +230,9 @@ def sweep(
         return st.make_case(covariance=files.get(covariance, covariance), **others)
 
     planned = Sweep(grid, build, trials, seed)
-    checkpoint = None if is_stream(output) else Checkpoint(output.with_name(f"{output.name}.unfinished"))
+    checkpoint = (
+        None if is_stream(output) else Checkpoint(output.with_name(f"{output.name}.unfinished"))
+    )
     with ExitStack() as stack:
         if scheduler:
             _use_dask(scheduler, stack)
@@ -184,11 +243,15 @@ def sweep(
         checkpoint.remove(planned.keys)
         say(f"Wrote {len(table):,} rows to {output}.")
     if "median" in table:
-        say(f"{_NO_MEAN} Where the median column is filled, read it in place of the simulated one.", err=True)
+        say(
+            f"{_NO_MEAN} Where the median column is filled, read it in place of the simulated one.",
+            err=True,
+        )
 
 
 def reproduce(
-    output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")], seed: SeedOption = 0
+    output: Annotated[Path, Option("--output", "-o", help="The folder to write to.")],
+    seed: SeedOption = 0,
 ) -> None:
     """Redraw the paper's linear figures, and check its claims against their numbers."""
     outcomes = st.reproduce(output, seed)
@@ -202,9 +265,13 @@ def _numbers(option: str, text: str | None, separator: str = ",") -> Any:
     if text is None:
         return None
     try:
-        values = [int(part) if part.strip().isdecimal() else float(part) for part in text.split(separator)]
+        values = [
+            int(part) if part.strip().isdecimal() else float(part) for part in text.split(separator)
+        ]
     except ValueError:
-        raise ValueError(f"{option} must be numbers separated by {separator!r}; got {text!r}.") from None
+        raise ValueError(
+            f"{option} must be numbers separated by {separator!r}; got {text!r}."
+        ) from None
     return values if len(values) > 1 else values[0]
 
 
@@ -233,7 +300,9 @@ def _parse_setting(setting: str) -> tuple[str, list[Any]]:
     first, last = (check_number(name, end, low=-1e150) for end in (first, last))
     count = check_count(f"The count of {name}", count, high=MAX_POINTS)
     values = np.geomspace(first, last, count) if is_log else np.linspace(first, last, count)
-    rounded = [round(value) if name.startswith("n_") else float(f"{value:.12g}") for value in values]
+    rounded = [
+        round(value) if name.startswith("n_") else float(f"{value:.12g}") for value in values
+    ]
     return name, list(dict.fromkeys(rounded))
 
 
@@ -247,7 +316,9 @@ def _load_covariance(path: Path) -> "st.Covariance":
     try:
         values = np.lib.format.open_memmap(path, "r")
     except (ValueError, EOFError):
-        raise ValueError(f"{path} is not a NumPy array of numbers. Write it with numpy.save.") from None
+        raise ValueError(
+            f"{path} is not a NumPy array of numbers. Write it with numpy.save."
+        ) from None
     return st.Covariance.diagonal(values) if values.ndim == 1 else st.Covariance.dense(values)
 
 
@@ -259,6 +330,8 @@ def _use_dask(address: str, stack: ExitStack) -> None:
     try:
         distributed = import_module("distributed")
     except ImportError:
-        raise ValueError('--scheduler needs Dask. In the checkout, run: pip install ".[dask]"') from None
+        raise ValueError(
+            '--scheduler needs Dask. In the checkout, run: pip install ".[dask]"'
+        ) from None
     stack.enter_context(distributed.Client(address))
     stack.enter_context(parallel_config(backend="dask"))

@@ -7,9 +7,24 @@ from typing import Annotated
 from typer import Option, echo
 
 import selftrain as st
-from selftrain.cli.reading import Drop, Features, Force, IdColumn, Labels, Reading, TablePath, with_reading_options
+from selftrain.cli.reading import (
+    Drop,
+    Features,
+    Force,
+    IdColumn,
+    Labels,
+    Reading,
+    TablePath,
+    with_reading_options,
+)
 from selftrain.cli.terminal import clear_of, noting_warnings, say, show_table, to_json
-from selftrain.output import as_spreadsheet_text, check_csv_name, check_outputs, check_replaceable, csv_writer
+from selftrain.output import (
+    as_spreadsheet_text,
+    check_csv_name,
+    check_outputs,
+    check_replaceable,
+    csv_writer,
+)
 
 _HEADER = re.compile(rb"(\xef\xbb\xbf)?(id|row),rank\s*")
 
@@ -18,14 +33,18 @@ _HEADER = re.compile(rb"(\xef\xbb\xbf)?(id|row),rank\s*")
 def suggest(
     table: TablePath,
     n_rows: Annotated[int, Option("--rows", "-n", min=1, help="How many rows to choose.")] = 20,
-    target: Annotated[list[str] | None, Option("--target", "-t", help="The column of labels so far, if any.")] = None,
+    target: Annotated[
+        list[str] | None, Option("--target", "-t", help="The column of labels so far, if any.")
+    ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Write the list as CSV.")] = None,
     *,
     labels: Labels,
     id_column: IdColumn = None,
     features: Features = None,
     drop: Drop = None,
-    groups: Annotated[str | None, Option(help="The column whose equal values mark one sample.")] = None,
+    groups: Annotated[
+        str | None, Option(help="The column whose equal values mark one sample.")
+    ] = None,
     json: Annotated[bool, Option("--json", help="Print the list as JSON.")] = False,
     force: Force = False,
     reading: Reading,
@@ -43,14 +62,18 @@ def suggest(
     roles = Roles(target or (), id_column, groups, features=features or (), drop=drop or ())
     data = read_dataset(source, roles, labels.source(source), needs_labels=False)
     if not target:
-        data.notes.append("Every row counts as unlabelled. If some have labels, name their column with --target.")
+        data.notes.append(
+            "Every row counts as unlabelled. If some have labels, name their column with --target."
+        )
     with noting_warnings(data.notes):
         chosen = st.suggest_rows(data.X, n_rows, data.y if target else None, data.groups)
     names, heading = [data.row_names[row] for row in chosen], "id" if data.id_columns else "row"
     if output:
         with csv_writer(output) as writer:
             writer.writerow([heading, "rank"])
-            writer.writerows((as_spreadsheet_text(name), rank) for rank, name in enumerate(names, start=1))
+            writer.writerows(
+                (as_spreadsheet_text(name), rank) for rank, name in enumerate(names, start=1)
+            )
     with clear_of(output):
         if json:
             echo(to_json(describe_reading(data) | {"suggested": names}))

@@ -14,7 +14,9 @@ from selftrain.output import is_standard_output
 
 
 def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return "".join(
+        character if character.isprintable() else ascii(character)[1:-1] for character in text
+    )
 
 
 def say(text: str = "", *, err: bool = False) -> None:
@@ -47,7 +49,11 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def _format(value: object) -> str:
-    return ("-" if math.isnan(value) else f"{value:#.4g}".rstrip(".")) if isinstance(value, float) else str(value)
+    return (
+        ("-" if math.isnan(value) else f"{value:#.4g}".rstrip("."))
+        if isinstance(value, float)
+        else str(value)
+    )
 
 
 def to_json(value: object) -> str:

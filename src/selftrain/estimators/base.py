@@ -53,7 +53,11 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         for name, first in fits[0].items():
             values = [fit[name] for fit in fits]
             stackable = isinstance(first, np.ndarray | float | int)
-            setattr(self, name, first if training.single_target else np.array(values) if stackable else values)
+            setattr(
+                self,
+                name,
+                first if training.single_target else np.array(values) if stackable else values,
+            )
         self._single_target, self._is_fitted = training.single_target, True
         return self
 
@@ -78,7 +82,9 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             if (known := ~np.isnan(truth)).any()
         ]
         if not scores:
-            raise ValueError("y has no labelled rows to score. Cross-validate with selftrain.LabelledKFold.")
+            raise ValueError(
+                "y has no labelled rows to score. Cross-validate with selftrain.LabelledKFold."
+            )
         return float(np.mean(scores))
 
     def __sklearn_tags__(self) -> Any:

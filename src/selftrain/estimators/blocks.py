@@ -27,7 +27,9 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
             X = X.set_axis(names, axis=1)  # scikit-learn refuses names of mixed types
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         _check_order(names, columns.names or [])
-        return _check_values(estimator, columns.to_numbers(X) if _takes_gaps(estimator) else X, min_rows)
+        return _check_values(
+            estimator, columns.to_numbers(X) if _takes_gaps(estimator) else X, min_rows
+        )
     if is_dask(X):
         if X.ndim != 2:
             raise ValueError(f"X must have 2 axes; got shape {X.shape}.")
@@ -36,7 +38,9 @@ def check_rows(estimator: Any, X: Any, *, reset: bool, min_rows: int = 1) -> Any
     if columns.categories:
         X = columns.to_numbers(validate_data(estimator, X, reset=reset, skip_check_array=True))
         return _check_values(estimator, X, min_rows)
-    return validate_data(estimator, _check_values(estimator, X, min_rows), reset=reset, skip_check_array=True)
+    return validate_data(
+        estimator, _check_values(estimator, X, min_rows), reset=reset, skip_check_array=True
+    )
 
 
 def _takes_gaps(estimator: Any) -> bool:
@@ -64,7 +68,9 @@ def _check_values(estimator: Any, X: Any, min_rows: int) -> Any:
 def _check_order(names: list[str], fitted: list[str]) -> None:
     """scikit-learn compares only names that are text."""
     positions = {name: position for position, name in enumerate(fitted)}
-    if names != fitted and (moved := [name for at, name in enumerate(names) if positions.get(name, at) != at]):
+    if names != fitted and (
+        moved := [name for at, name in enumerate(names) if positions.get(name, at) != at]
+    ):
         raise ValueError(
             f"The feature names must be in the same order as they were in fit, but {moved[0]!r} has moved. "
             "Select the columns in that order."
@@ -94,7 +100,11 @@ def blocks(estimator: Any, X: Any, wanted: BoolArray | None = None) -> Iterator[
 def take_dense(estimator: Any, X: Any, wanted: BoolArray) -> FloatArray:
     """The wanted rows as one float64 matrix, which may be `X` itself."""
     n, p = int(wanted.sum()), X.shape[1]
-    check_memory(6 * n * p, f"Fitting {n:,} labelled rows of {p:,} features", "Use fewer labelled rows or features.")
+    check_memory(
+        6 * n * p,
+        f"Fitting {n:,} labelled rows of {p:,} features",
+        "Use fewer labelled rows or features.",
+    )
     if is_dask(X):
         return np.concatenate([dense(block) for block in blocks(estimator, X, wanted)])
     return np.ascontiguousarray(dense(X if wanted.all() else X[np.flatnonzero(wanted)]))
@@ -115,11 +125,19 @@ class MoreRows:
             return cls(_stream(estimator, unlabelled.partitions), None)
         unlabelled = as_pandas(unlabelled)
         is_nested_list = isinstance(unlabelled, list) and unlabelled and np.ndim(unlabelled[0]) == 1
-        if is_nested_list or is_sparse(unlabelled) or (hasattr(unlabelled, "__array__") and len(unlabelled.shape) == 2):
+        if (
+            is_nested_list
+            or is_sparse(unlabelled)
+            or (hasattr(unlabelled, "__array__") and len(unlabelled.shape) == 2)
+        ):
             matrix = check_rows(estimator, unlabelled, reset=False, min_rows=0)
             return cls(matrix, matrix.shape[0])
-        if isinstance(unlabelled, str) or not (isinstance(unlabelled, Iterable) or hasattr(unlabelled, "ravel")):
-            raise ValueError("unlabelled must be a matrix of rows, or an iterable of such matrices.")
+        if isinstance(unlabelled, str) or not (
+            isinstance(unlabelled, Iterable) or hasattr(unlabelled, "ravel")
+        ):
+            raise ValueError(
+                "unlabelled must be a matrix of rows, or an iterable of such matrices."
+            )
         return cls(_stream(estimator, unlabelled), None)
 
     @property
@@ -128,7 +146,11 @@ class MoreRows:
         return self.n_rows is not None and not is_dask(self.source)
 
     def blocks(self, estimator: Any) -> Iterator[Block]:
-        return blocks(estimator, self.source) if self.n_rows else iter(self.source if self.n_rows is None else ())
+        return (
+            blocks(estimator, self.source)
+            if self.n_rows
+            else iter(self.source if self.n_rows is None else ())
+        )
 
 
 def _stream(estimator: Any, batches: Iterable[Any]) -> Iterator[Block]:
@@ -138,7 +160,9 @@ def _stream(estimator: Any, batches: Iterable[Any]) -> Iterator[Block]:
             yield block.copy()  # the stream may reuse its buffer
 
 
-def shuffled_blocks(X: Any, wanted: BoolArray, step: int, rng: np.random.Generator) -> Iterator[Block]:
+def shuffled_blocks(
+    X: Any, wanted: BoolArray, step: int, rng: np.random.Generator
+) -> Iterator[Block]:
     order = rng.permutation(np.flatnonzero(wanted))
     return (X[order[start : start + step]] for start in range(0, len(order), step))
 

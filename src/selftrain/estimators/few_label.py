@@ -49,13 +49,17 @@ class FewLabelRegressor(SelfTuning):
     (3, 2)
     """
 
-    def __init__(self, covariates: Sequence[str | int] | None = None, *, n_jobs: int | None = -1) -> None:
+    def __init__(
+        self, covariates: Sequence[str | int] | None = None, *, n_jobs: int | None = -1
+    ) -> None:
         self.covariates = covariates
         self.n_jobs = n_jobs
 
     def _fit(self, training: Training) -> list[dict[str, Any]]:
         covariates, n_jobs = self._covariate_positions(training), self._n_jobs()
-        more = training.sample_more_rows(min(MAX_SAMPLE_ROWS, max(MAX_SAMPLE_VALUES // training.n_features, 1)))
+        more = training.sample_more_rows(
+            min(MAX_SAMPLE_ROWS, max(MAX_SAMPLE_VALUES // training.n_features, 1))
+        )
         fits: dict[int, Fitted] = {}
         for targets in training.targets_by_rows():
             given, sample = training.labelled(targets), training.unlabelled(targets[0], more)

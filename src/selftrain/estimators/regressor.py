@@ -72,7 +72,9 @@ class SelfTrainingRegressor(LinearRegressor):
     def _fit_target(self, training: Training, target: int) -> dict[str, Any]:
         ridges = np.array([check_number("ridge", self.ridge)])
         X, y, weights, groups = training.labelled([target])
-        rows = prepare_labelled(X, y, fit_intercept=self.fit_intercept, weights=weights, groups=groups)
+        rows = prepare_labelled(
+            X, y, fit_intercept=self.fit_intercept, weights=weights, groups=groups
+        )
         n_rounds = int(self.n_rounds)
         available = training.count_unlabelled(target)
         even_share = len(rows.y) if available is None else available // max(n_rounds, 1)

@@ -21,7 +21,12 @@ from selftrain.learning.rounds import best_round, self_train
 from selftrain.learning.sample import Sample
 
 CRITERIA = ("average", "loo", "igcv")
-_FOR_THE_ROUNDS = {"n_rounds": 10, "student_ridge": 0.0, "batch_size": None, "shuffle": True}  # with their defaults
+_FOR_THE_ROUNDS = {
+    "n_rounds": 10,
+    "student_ridge": 0.0,
+    "batch_size": None,
+    "shuffle": True,
+}  # with their defaults
 
 
 class SelfTrainingRegressorCV(LinearRegressor, SelfTuning):
@@ -95,8 +100,12 @@ class SelfTrainingRegressorCV(LinearRegressor, SelfTuning):
             choices = [dict.fromkeys(["ridge_", "n_rounds_", "surface_"])] * len(fits)
         else:
             if self._covariate_positions(training):
-                raise ValueError("The paper's rounds penalise every column. Use criterion='average' for covariates.")
-            picks = [self._pick_ridge_and_round(training, target) for target in range(training.n_targets)]
+                raise ValueError(
+                    "The paper's rounds penalise every column. Use criterion='average' for covariates."
+                )
+            picks = [
+                self._pick_ridge_and_round(training, target) for target in range(training.n_targets)
+            ]
             fits, choices = [fitted for fitted, _ in picks], [choice for _, choice in picks]
         return [
             shared | choice | {"coef_": fitted.target.coef, "intercept_": fitted.target.intercept}
@@ -104,7 +113,9 @@ class SelfTrainingRegressorCV(LinearRegressor, SelfTuning):
         ]
 
     def _warn_of_ignored_settings(self) -> None:
-        ignored = [name for name, default in _FOR_THE_ROUNDS.items() if getattr(self, name) != default]
+        ignored = [
+            name for name, default in _FOR_THE_ROUNDS.items() if getattr(self, name) != default
+        ]
         if ignored := ["ridges"] * (self.ridges is not None) + ignored:
             warnings.warn(
                 f"criterion='average' runs no rounds, so it ignores {', '.join(ignored)}. "
@@ -121,34 +132,58 @@ class SelfTrainingRegressorCV(LinearRegressor, SelfTuning):
             given, sample = training.labelled(targets), training.unlabelled(targets[0], more)
             refuse_extreme_rows(given.X)
             data = prepare_data(given, sample, covariates, fit_intercept=self.fit_intercept)
-            fits.update(zip(targets, fit_linear(data, pool if sample.n_seen else None, self._n_jobs()), strict=True))
+            fits.update(
+                zip(
+                    targets,
+                    fit_linear(data, pool if sample.n_seen else None, self._n_jobs()),
+                    strict=True,
+                )
+            )
         return [fits[target] for target in range(training.n_targets)]
 
-    def _pick_ridge_and_round(self, training: Training, target: int) -> tuple[Fitted, dict[str, Any]]:
-        given, sample = training.labelled([target]), Sample(judged_rows(training.n_features), training.n_features)
+    def _pick_ridge_and_round(
+        self, training: Training, target: int
+    ) -> tuple[Fitted, dict[str, Any]]:
+        given, sample = (
+            training.labelled([target]),
+            Sample(judged_rows(training.n_features), training.n_features),
+        )
         refuse_extreme_rows(given.X)
         data = prepare_data(given, sample, [], fit_intercept=self.fit_intercept)
         (rows,), criterion = data.targets, self.criterion
         if criterion == "igcv" and rows.is_grouped:
             if given.groups is not None:
                 raise ValueError("criterion='igcv' cannot hold out groups. Use criterion='loo'.")
-            warnings.warn("iGCV cannot hold out the replicates among the rows, so 'loo' was used.", stacklevel=5)
+            warnings.warn(
+                "iGCV cannot hold out the replicates among the rows, so 'loo' was used.",
+                stacklevel=5,
+            )
             criterion = "loo"
         ridges, available = self._ridge_grid(rows), training.count_unlabelled(target)
         batch_size = int(self.batch_size or self._default_batch_size(rows, available))
-        paths = self_train(rows, ridges, training.batches(target, int(self.n_rounds), batch_size, sample))
+        paths = self_train(
+            rows, ridges, training.batches(target, int(self.n_rounds), batch_size, sample)
+        )
         if self.n_rounds and not sample.n_seen and self.batch_size and available:
-            raise ValueError(f"batch_size={batch_size} is more than there are unlabelled rows. Lower it.")
+            raise ValueError(
+                f"batch_size={batch_size} is more than there are unlabelled rows. Lower it."
+            )
         warn_of_idle_rounds(paths, batch_size)
 
         best = best_round(rows, paths, criterion)
-        fitted = fit_best_round(data._replace(unlabelled=encode(None, sample.rows), n_unlabelled=sample.n_seen), best)
+        fitted = fit_best_round(
+            data._replace(unlabelled=encode(None, sample.rows), n_unlabelled=sample.n_seen), best
+        )
         return fitted, {"ridge_": best.ridge, "n_rounds_": best.round, "surface_": paths.surface}
 
     def _default_batch_size(self, rows: Labelled, available: int | None) -> int:
         """As large as the labelled set, or an even share if that is more, but never so large as to do nothing."""
         n_labelled, n_features = rows.X.shape
-        size = n_labelled if available is None else max(available // max(self.n_rounds, 1), min(n_labelled, available))
+        size = (
+            n_labelled
+            if available is None
+            else max(available // max(self.n_rounds, 1), min(n_labelled, available))
+        )
         if self.student_ridge == 0:
             size = min(size, n_features // 2 + self.fit_intercept)
         return max(size, 1 + self.fit_intercept)

@@ -66,7 +66,9 @@ class SelfTuning(Regressor):
     def _keep(self, fits: list[Fitted]) -> list[dict[str, Any]]:
         """Keep the model, and return each target's shared attributes."""
         self._model = Model([fitted.target for fitted in fits])
-        return [{"error_": fitted.target.error, "view_weights_": fitted.view_weights} for fitted in fits]
+        return [
+            {"error_": fitted.target.error, "view_weights_": fitted.view_weights} for fitted in fits
+        ]
 
 
 def judged_rows(n_features: int) -> int:

@@ -33,7 +33,9 @@ class LabelledKFold(BaseCrossValidator):  # type: ignore[misc]
 
     __metadata_request__split: ClassVar[dict[str, bool]] = {"groups": True}
 
-    def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None) -> None:
+    def __init__(
+        self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None
+    ) -> None:
         self.n_splits = n_splits
         self.shuffle = shuffle
         self.random_state = random_state
@@ -41,13 +43,17 @@ class LabelledKFold(BaseCrossValidator):  # type: ignore[misc]
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_splits
 
-    def split(self, X: Any, y: Any = None, groups: ArrayLike | None = None) -> Iterator[tuple[IntArray, IntArray]]:
+    def split(
+        self, X: Any, y: Any = None, groups: ArrayLike | None = None
+    ) -> Iterator[tuple[IntArray, IntArray]]:
         """Yield the training and test indices of each fold."""
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         missing = np.isnan(check_targets(y, n_rows)).reshape(n_rows, -1)
         testable, has_label = np.flatnonzero(~missing.any(axis=1)), ~missing.all(axis=1)
         if len(testable) < self.n_splits:
-            raise ValueError(f"y has {len(testable)} rows with every label, too few for n_splits={self.n_splits}.")
+            raise ValueError(
+                f"y has {len(testable)} rows with every label, too few for n_splits={self.n_splits}."
+            )
         units = np.arange(n_rows) if groups is None else np.asarray(groups)
         kind = KFold if groups is None else GroupKFold
         folds = kind(self.n_splits, shuffle=self.shuffle, random_state=self.random_state)

@@ -11,7 +11,15 @@ import pandas as pd
 from sklearn.utils import check_array, check_random_state, get_tags
 
 from selftrain.checks import FloatArray, IntArray, check_floats, check_memory
-from selftrain.estimators.blocks import MoreRows, blocks, check_rows, is_dask, rebatch, shuffled_blocks, take_dense
+from selftrain.estimators.blocks import (
+    MoreRows,
+    blocks,
+    check_rows,
+    is_dask,
+    rebatch,
+    shuffled_blocks,
+    take_dense,
+)
 from selftrain.learning.columns import Columns, as_pandas, column_names, find_categories
 from selftrain.learning.data import Given
 from selftrain.learning.pool import Block, Pool
@@ -32,21 +40,29 @@ def check_targets(y: Any, n_rows: int) -> FloatArray:
         y, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y"
     )
     if len(targets) != n_rows:
-        raise ValueError(f"X has {n_rows} rows and y has {len(targets)}. Give y a NaN for each unlabelled row.")
+        raise ValueError(
+            f"X has {n_rows} rows and y has {len(targets)}. Give y a NaN for each unlabelled row."
+        )
     if (np.abs(targets) > MAX_LABEL).any():
-        raise ValueError(f"y holds a value over {MAX_LABEL:g}, too large to square. Correct it, or change its units.")
+        raise ValueError(
+            f"y holds a value over {MAX_LABEL:g}, too large to square. Correct it, or change its units."
+        )
     return targets
 
 
 class Training:
     """Checking the arguments also records the columns on `estimator`, as scikit-learn's own checks do."""
 
-    def __init__(self, estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, unlabelled: Any) -> None:
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any, unlabelled: Any
+    ) -> None:
         self._estimator = estimator
         X = as_pandas(X)
         categories = {}
         if column_names(X) and get_tags(estimator).input_tags.allow_nan:
-            has_label = np.asarray(~np.isnan(check_targets(y, len(X))).reshape(len(X), -1).all(axis=1))
+            has_label = np.asarray(
+                ~np.isnan(check_targets(y, len(X))).reshape(len(X), -1).all(axis=1)
+            )
             categories = find_categories(X, has_label)
         self.columns = estimator._columns = Columns(column_names(X), categories)
         self._X = check_rows(estimator, X, reset=True)
@@ -57,13 +73,17 @@ class Training:
         self.n_targets = len(self._targets)
         self._missing = np.isnan(self._targets)
         if self._missing.all(axis=1).any():
-            raise ValueError("y has no labelled rows for a target. At least one entry must be a number, not NaN.")
+            raise ValueError(
+                "y has no labelled rows for a target. At least one entry must be a number, not NaN."
+            )
         has_label = np.asarray(~self._missing.all(axis=0))
         self._weights = _check_weights(sample_weight, has_label)
         self._groups = None if groups is None else _number_groups(groups, has_label)
         self._known = ~self._missing & (self._weights > 0)
         if not self._known.any(axis=1).all():
-            raise ValueError("sample_weight is zero for all labelled rows. At least one weight must be positive.")
+            raise ValueError(
+                "sample_weight is zero for all labelled rows. At least one weight must be positive."
+            )
         self._more = MoreRows.check(estimator, unlabelled)
 
     def targets_by_rows(self) -> list[list[int]]:
@@ -81,7 +101,11 @@ class Training:
 
     def count_unlabelled(self, target: int) -> int | None:
         """None if some come from a stream."""
-        return None if self._more.n_rows is None else int(self._missing[target].sum()) + self._more.n_rows
+        return (
+            None
+            if self._more.n_rows is None
+            else int(self._missing[target].sum()) + self._more.n_rows
+        )
 
     def sample_more_rows(self, size: int) -> Sample:
         """Of the `unlabelled` argument. This spends a stream."""
@@ -97,7 +121,9 @@ class Training:
         used = np.asarray((self._known | self._missing).any(axis=0))
         origin = take_dense(self._estimator, self._X, np.arange(len(used)) == used.argmax())[0]
         source: Iterable[Block]
-        source = chain(blocks(self._estimator, self._X, used), sample.watch(self._more.blocks(self._estimator)))
+        source = chain(
+            blocks(self._estimator, self._X, used), sample.watch(self._more.blocks(self._estimator))
+        )
         if left_out:
             kept = np.delete(np.arange(self.n_features), left_out)
             origin, source = origin[kept], (block[:, kept] for block in source)
@@ -110,17 +136,23 @@ class Training:
         sample.add(blocks(self._estimator, self._X, self._missing[target]))
         return sample
 
-    def batches(self, target: int, n_rounds: int, batch_size: int, sample: Sample | None = None) -> Iterator[Batch]:
+    def batches(
+        self, target: int, n_rounds: int, batch_size: int, sample: Sample | None = None
+    ) -> Iterator[Batch]:
         """Up to `n_rounds` batches, from the unlabelled rows of X and then from the others. `sample` sees them."""
         estimator, more, missing = self._estimator, self._more, self._missing[target]
-        check_memory(5 * batch_size * self.n_features, f"A batch of {batch_size:,} rows", "Lower batch_size.")
+        check_memory(
+            5 * batch_size * self.n_features, f"A batch of {batch_size:,} rows", "Lower batch_size."
+        )
         own, others = blocks(estimator, self._X, missing), self._more_blocks[target]
         if estimator.shuffle:
             rng = np.random.default_rng(self._seed)
             if not is_dask(self._X):
                 own = shuffled_blocks(self._X, missing, batch_size, rng)
             if more.at_hand and more.n_rows:
-                others = shuffled_blocks(more.source, np.ones(more.n_rows, dtype=bool), batch_size, rng)
+                others = shuffled_blocks(
+                    more.source, np.ones(more.n_rows, dtype=bool), batch_size, rng
+                )
         source = islice(rebatch(chain(own, others), batch_size), n_rounds)
         for X in sample.watch(source) if sample else source:
             yield student_batch(X, estimator.student_ridge, centre=estimator.fit_intercept)
@@ -146,16 +178,24 @@ def _check_weights(sample_weight: Any, has_label: Any) -> FloatArray:
     if sample_weight is not None:
         given = np.asarray(sample_weight, dtype=float)
         if given.shape not in ((), weights.shape):
-            raise ValueError(f"sample_weight must have one entry for each of {len(weights)} rows; got {given.shape}.")
-        weights[has_label] = check_floats("sample_weight", (weights * given)[has_label], 1, nonnegative=True)
+            raise ValueError(
+                f"sample_weight must have one entry for each of {len(weights)} rows; got {given.shape}."
+            )
+        weights[has_label] = check_floats(
+            "sample_weight", (weights * given)[has_label], 1, nonnegative=True
+        )
     return weights
 
 
 def _number_groups(groups: Any, has_label: Any) -> IntArray:
     labels = np.asarray(groups, dtype=object)
     if labels.shape != has_label.shape:
-        raise ValueError(f"groups must have one entry for each of {len(has_label)} rows; got shape {labels.shape}.")
+        raise ValueError(
+            f"groups must have one entry for each of {len(has_label)} rows; got shape {labels.shape}."
+        )
     numbers = pd.factorize(labels)[0]
     if (numbers[has_label] < 0).any():
-        raise ValueError("groups is missing for a labelled row. Give each such row a group, if only its own.")
+        raise ValueError(
+            "groups is missing for a labelled row. Give each such row a group, if only its own."
+        )
     return numbers

@@ -57,5 +57,7 @@ def _scaled_part(
     n_labels = rows.n_groups if rows.groups_are_samples else len(rows.y)
     part = Part(member, weight, noise=member.penalty * n_labels / rows.weights.sum(), scale=1.0)
     variances = part.variance(of_process, candidate.held_out[kept])
-    scale = np.average(np.square(rows.y - candidate.held_out)[kept] / variances, weights=rows.weights[kept])
+    scale = np.average(
+        np.square(rows.y - candidate.held_out)[kept] / variances, weights=rows.weights[kept]
+    )
     return replace(part, scale=float(scale)), scale * variances

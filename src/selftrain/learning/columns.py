@@ -15,7 +15,9 @@ from selftrain.checks import BoolArray, FloatArray
 
 UNSEEN = -1  # the code of a category that no labelled row has
 MAX_CATEGORIES = 200  # in one column; the rarest beyond this count as unseen
-_GENOTYPE = re.compile(r"[a-z]|(([a-z])/?\2)+", re.IGNORECASE)  # in which letter case tells alleles apart
+_GENOTYPE = re.compile(
+    r"[a-z]|(([a-z])/?\2)+", re.IGNORECASE
+)  # in which letter case tells alleles apart
 _MIN_NUMBERS = 20  # distinct ones, above which a column with stray text is a measurement
 
 
@@ -60,11 +62,15 @@ class Columns:
             if str(choice) in by_name:
                 positions.add(by_name[str(choice)])
             elif (
-                isinstance(choice, Integral) and not isinstance(choice, bool) and -n_columns <= int(choice) < n_columns
+                isinstance(choice, Integral)
+                and not isinstance(choice, bool)
+                and -n_columns <= int(choice) < n_columns
             ):
                 positions.add(int(choice) % n_columns)
             else:
-                raise ValueError(f"{what} has {choice!r}, which is no name or position among the {n_columns} columns.")
+                raise ValueError(
+                    f"{what} has {choice!r}, which is no name or position among the {n_columns} columns."
+                )
         return sorted(positions)
 
 
@@ -91,7 +97,9 @@ def find_categories(table: Any, is_labelled: BoolArray) -> dict[int, list[str]]:
         return {}
     # A column that no labelled row fills has no known type, so new rows may hold anything in it.
     is_empty = table[is_labelled].isna().all().to_numpy()
-    categories: dict[int, list[str]] = {position: [] for position in np.flatnonzero(is_empty).tolist()}
+    categories: dict[int, list[str]] = {
+        position: [] for position in np.flatnonzero(is_empty).tolist()
+    }
     for position in np.flatnonzero(~_is_plain(table) & ~is_empty).tolist():
         column = table.iloc[:, position]
         if not isinstance(column.dtype, pd.CategoricalDtype):
@@ -101,25 +109,34 @@ def find_categories(table: Any, is_labelled: BoolArray) -> dict[int, list[str]]:
         labelled = column[is_labelled].dropna()
         levels = labelled.astype(object).map(as_level).value_counts()
         levels = levels.sort_index().sort_values(ascending=False, kind="stable")
-        is_names = len(labelled) >= 10 and len(levels) == len(labelled)  # nothing to learn, and not to be saved
+        is_names = len(labelled) >= 10 and len(levels) == len(
+            labelled
+        )  # nothing to learn, and not to be saved
         categories[position] = [] if is_names else list(levels.index[:MAX_CATEGORIES])
     return categories
 
 
 def _is_plain(frame: pd.DataFrame) -> BoolArray:
-    plain = {dtype: types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype) for dtype in set(frame.dtypes)}
+    plain = {
+        dtype: types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype)
+        for dtype in set(frame.dtypes)
+    }
     return np.array([plain[dtype] for dtype in frame.dtypes], dtype=bool)
 
 
 def _as_numbers(column: "pd.Series[Any]") -> tuple[FloatArray, "pd.Series[Any]"]:
     """The values as floats, and those that are neither a number nor a gap. Times become seconds."""
     if types.is_complex_dtype(column):
-        raise ValueError(f"Column {column.name!r} holds complex numbers. Give their two parts a column each.")
+        raise ValueError(
+            f"Column {column.name!r} holds complex numbers. Give their two parts a column each."
+        )
     if types.is_datetime64_any_dtype(column):
         column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
     if types.is_timedelta64_dtype(column):
         column = column.dt.total_seconds()
-    numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(
+        dtype=float, na_value=np.nan
+    )
     return numbers, column[np.isnan(numbers) & column.notna().to_numpy()]
 
 

@@ -34,7 +34,12 @@ class Data(NamedTuple):
 
 
 def prepare_data(
-    given: Given, sample: Sample, covariates: list[int], *, fit_intercept: bool, encoder: Encoder | None = None
+    given: Given,
+    sample: Sample,
+    covariates: list[int],
+    *,
+    fit_intercept: bool,
+    encoder: Encoder | None = None,
 ) -> Data:
     """`covariates` are positions in the table. With no `encoder`, the columns are taken as they are."""
     sources = np.arange(given.X.shape[1]) if encoder is None else encoder.sources
@@ -51,8 +56,12 @@ def prepare_data(
     )
     kept, rows = targets[0].reference, targets[0]
     kept_values = labelled.values[rows.first_given[kept]]
-    reference = Reference(encoder, covariate_columns, kept_values, rows.weights[kept], rows.has_intercept)
-    return Data(targets, reference, labelled, encode(encoder, sample.rows), sample.n_seen, fit_intercept)
+    reference = Reference(
+        encoder, covariate_columns, kept_values, rows.weights[kept], rows.has_intercept
+    )
+    return Data(
+        targets, reference, labelled, encode(encoder, sample.rows), sample.n_seen, fit_intercept
+    )
 
 
 def refuse_extreme_rows(X: FloatArray) -> None:

@@ -19,7 +19,9 @@ class Uncertainty:
         self._start = prior(X)
         if is_labelled.any():
             cross = self._start[is_labelled]
-            self._start -= cross.T @ np.linalg.solve(cross[:, is_labelled] + NOISE * np.eye(len(cross)), cross)
+            self._start -= cross.T @ np.linalg.solve(
+                cross[:, is_labelled] + NOISE * np.eye(len(cross)), cross
+            )
         # K is ``start - taken' taken``. Forming it after each label would cost far more than all else.
         self._taken = np.zeros((0, len(X)))
         self._variances = self._start.diagonal().copy()
@@ -31,7 +33,9 @@ class Uncertainty:
 
     def label(self, row: int) -> None:
         """This takes ``change change'`` from K."""
-        change = (self._start[row] - self._taken[:, row] @ self._taken) / np.sqrt(self._variances[row] + NOISE)
+        change = (self._start[row] - self._taken[:, row] @ self._taken) / np.sqrt(
+            self._variances[row] + NOISE
+        )
         times_change = self._start @ change - (self._taken @ change) @ self._taken
         self._squared_lengths += change**2 * (change @ change) - 2 * change * times_change
         self._variances -= change**2
@@ -44,7 +48,11 @@ def prior(X: FloatArray) -> FloatArray:
     if not X.size:
         return 1 + total
     # Among counts, the longest rows are the least noisy. Favouring them would flatter the model's error.
-    equal_lengths = X.min() >= 0 and X.sum(axis=1).std() > _UNEVEN * X.sum(axis=1).mean() and not find_band(X)[1]
+    equal_lengths = (
+        X.min() >= 0
+        and X.sum(axis=1).std() > _UNEVEN * X.sum(axis=1).mean()
+        and not find_band(X)[1]
+    )
     for view in transforms(X, Pool([X], X[0], borrowed=True)):
         features = view.features(X)
         own = Comparison(features, features, centre=True)

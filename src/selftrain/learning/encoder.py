@@ -29,7 +29,9 @@ class Numbers:
 
     positions: IntArray
     median: FloatArray
-    spread: FloatArray  # nine in ten of the values that differ from the median are within this of it
+    spread: (
+        FloatArray  # nine in ten of the values that differ from the median are within this of it
+    )
     low: FloatArray  # the range and standard deviation of the values that are not extreme
     high: FloatArray
     std: FloatArray
@@ -42,11 +44,15 @@ class Numbers:
         if extreme.any():
             values = np.where(extreme, np.clip(values, self.low, self.high), values)
         # A column that was nearly constant would otherwise explode when standardised.
-        np.clip(values, self.low - _MAX_SCORE * self.std, self.high + _MAX_SCORE * self.std, out=values)
+        np.clip(
+            values, self.low - _MAX_SCORE * self.std, self.high + _MAX_SCORE * self.std, out=values
+        )
         if gaps.any():
             self._bridge(values, gaps)
             values = np.where(gaps, self.median, values)
-        return Encoded(values / _safe_unit(self.spread), gaps | extreme, np.asarray(extreme.any(axis=1)))
+        return Encoded(
+            values / _safe_unit(self.spread), gaps | extreme, np.asarray(extreme.any(axis=1))
+        )
 
     def _bridge(self, values: FloatArray, gaps: BoolArray) -> None:
         """Fill short gaps in a spectrum from their neighbours, in place. A median there would be a spike."""
@@ -71,7 +77,11 @@ class Levels:
         codes = np.nan_to_num(X[:, self.position], nan=_GAP)
         matches = codes[:, None] == self.codes
         unseen = ~matches.any(axis=1, keepdims=True)
-        return Encoded(np.where(unseen, self.shares, matches), unseen & ~matches, unseen[:, 0] & (codes != _GAP))
+        return Encoded(
+            np.where(unseen, self.shares, matches),
+            unseen & ~matches,
+            unseen[:, 0] & (codes != _GAP),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +127,9 @@ def learn_encoder(columns: Columns, labelled: FloatArray, unlabelled: FloatArray
     """Numbers are learnt from all rows. A category needs a label to mean anything."""
     levels = []
     for position in [position for position, names in columns.categories.items() if names]:
-        codes, counts = np.unique(np.nan_to_num(labelled[:, position], nan=_GAP).astype(int), return_counts=True)
+        codes, counts = np.unique(
+            np.nan_to_num(labelled[:, position], nan=_GAP).astype(int), return_counts=True
+        )
         if (seen := codes != UNSEEN).any():
             levels.append(Levels(position, codes[seen], counts[seen] / counts[seen].sum()))
     X = np.vstack([labelled, unlabelled])
@@ -138,7 +150,9 @@ def _learn_numbers(X: FloatArray) -> Numbers:
     X[_is_extreme(X, median, spread)] = np.nan
     scores = (X - median) / spread
     std = spread * np.nanstd(scores, axis=0)
-    return Numbers(positions, median, spread, np.fmin.reduce(X), np.fmax.reduce(X), std, *find_band(scores))
+    return Numbers(
+        positions, median, spread, np.fmin.reduce(X), np.fmax.reduce(X), std, *find_band(scores)
+    )
 
 
 def _lower_quantile(X: FloatArray, share: float) -> FloatArray:

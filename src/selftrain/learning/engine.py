@@ -32,27 +32,45 @@ class Method:
 
     views: list[View]
     labelled_only_views: list[View]
-    ridge_views: list[View] | None  # None for a linear method, whose labelled-only fit is ridge alone
+    ridge_views: (
+        list[View] | None
+    )  # None for a linear method, whose labelled-only fit is ridge alone
     n_jobs: int
 
     def fit(self, targets: list[Labelled]) -> list[Stacks]:
         rows, is_linear = targets[0], self.ridge_views is None
-        views = list(dict.fromkeys(self.views + self.labelled_only_views + (self.ridge_views or [])))
+        views = list(
+            dict.fromkeys(self.views + self.labelled_only_views + (self.ridge_views or []))
+        )
         tasks: list[Callable[[], list[list[Candidate]]]]
-        tasks = [partial(fit_promoted, standardised_view(rows), targets, LINEAR if is_linear else (*LINEAR, "smooth"))]
+        tasks = [
+            partial(
+                fit_promoted,
+                standardised_view(rows),
+                targets,
+                LINEAR if is_linear else (*LINEAR, "smooth"),
+            )
+        ]
         tasks += [partial(fit_view, view, targets, with_logs=not is_linear) for view in views]
         n, p = rows.X.shape
         work = n * (p * min(n, p) + len(rows.reference) ** 2)
-        n_jobs, progress = self.n_jobs if work > _PARALLEL_WORK else 1, "Fitting" if work > _LONG_WORK else None
+        n_jobs, progress = (
+            self.n_jobs if work > _PARALLEL_WORK else 1,
+            "Fitting" if work > _LONG_WORK else None,
+        )
         promoted, *in_views = run_tasks(tasks, n_jobs=n_jobs, progress=progress)
         return [
             self._stack(
-                target, {view: found[index] for view, found in zip(views, in_views, strict=True)}, promoted[index]
+                target,
+                {view: found[index] for view, found in zip(views, in_views, strict=True)},
+                promoted[index],
             )
             for index, target in enumerate(targets)
         ]
 
-    def _stack(self, rows: Labelled, found: dict[View, list[Candidate]], promoted: list[Candidate]) -> Stacks:
+    def _stack(
+        self, rows: Labelled, found: dict[View, list[Candidate]], promoted: list[Candidate]
+    ) -> Stacks:
         def candidates(views: list[View]) -> list[Candidate]:
             return [candidate for view in views for candidate in found[view]]
 
@@ -99,7 +117,9 @@ def fit_best_round(data: Data, best: BestRound) -> Fitted:
         intercept=float(rows.intercept(best.coef)),
         penalty=float(max(best.ridge * rows.weights.sum(), least_penalty)),
     )
-    model = Stack([Candidate(member, best.held_out, None)], np.ones(1), best.held_out, np.zeros(len(rows.y)))
+    model = Stack(
+        [Candidate(member, best.held_out, None)], np.ones(1), best.held_out, np.zeros(len(rows.y))
+    )
     teacher = model._replace(held_out=best.teacher_held_out)
     (fitted,) = finish(data, [Stacks(model, teacher, teacher)], None)
     return Fitted(_with_coef(fitted.target, data.wants_intercept), None)

@@ -86,7 +86,12 @@ class ErrorEstimate:
 
 
 def estimate_error(
-    rows: Labelled, held_out: FloatArray, *, labelled_only: FloatArray, ridge: FloatArray, n_unlabelled: int
+    rows: Labelled,
+    held_out: FloatArray,
+    *,
+    labelled_only: FloatArray,
+    ridge: FloatArray,
+    n_unlabelled: int,
 ) -> ErrorEstimate:
     """Summarise three fits' held-out predictions, and those of the other groups' mean."""
     totals = rows.sum_groups(np.column_stack([rows.weights * rows.y, rows.weights]))
@@ -104,7 +109,9 @@ def estimate_error(
         ridge_mse=measures["ridge"].mse,
         ridge_standard_error=measures["ridge"].standard_error,
         labelled_only_mse=mean_and_error(labelled_only_losses, weights, groups)[0],
-        gain_standard_error=mean_and_error(labelled_only_losses - np.square(residuals), weights, groups)[1],
+        gain_standard_error=mean_and_error(
+            labelled_only_losses - np.square(residuals), weights, groups
+        )[1],
         residuals=residuals,
         n_groups=rows.n_groups,
         n_unlabelled=n_unlabelled,

@@ -46,18 +46,24 @@ class Novelty:
     def __init__(self, reference: Reference) -> None:
         features, has_intercept = reference.features_and_covariates[0], reference.has_intercept
         # A scale that the extreme rows set would make those rows look more ordinary than new ones can.
-        ordered = np.sort(np.ascontiguousarray(features.T))  # several times quicker than np.quantile
+        ordered = np.sort(
+            np.ascontiguousarray(features.T)
+        )  # several times quicker than np.quantile
         low, high = (ordered[:, round(share * (len(features) - 1))] for share in (0.1, 0.9))
         self._reference, self._scale = reference, unit_scale(high - low, features[0])
         self._kept = self._scale(features)
         gram = Comparison(self._kept, self._kept, centre=has_intercept).gram("linear", 1.0)
         self._noise = float(gram.trace() or 1.0) * _NOVELTY_PENALTY
-        self._process = Process(gram, np.full(len(gram), self._noise), gram[:, :0], has_intercept=has_intercept)
+        self._process = Process(
+            gram, np.full(len(gram), self._noise), gram[:, :0], has_intercept=has_intercept
+        )
 
     def of(self, values: FloatArray) -> FloatArray:
         """Of encoded rows."""
         features = split_covariates(values, self._reference.covariate_columns)[0]
-        comparison = Comparison(self._scale(features), self._kept, centre=self._reference.has_intercept)
+        comparison = Comparison(
+            self._scale(features), self._kept, centre=self._reference.has_intercept
+        )
         gram, diagonal = comparison.gram("linear", 1.0), comparison.diagonal("linear")
         return self._noise + self._process.variance(gram, diagonal, gram[:, :0])
 
@@ -66,18 +72,26 @@ class Novelty:
 
 
 def judge_unlabelled(
-    error: ErrorEstimate, labelled: FloatArray, unlabelled: FloatArray, is_beyond: BoolArray, is_strange: BoolArray
+    error: ErrorEstimate,
+    labelled: FloatArray,
+    unlabelled: FloatArray,
+    is_beyond: BoolArray,
+    is_strange: BoolArray,
 ) -> ErrorEstimate:
     """Add what the variances of some `unlabelled` rows say, beside those of the held-out `labelled` ones."""
     ratio = unlabelled.mean() / labelled.mean() if labelled.any() else 1.0
     # By chance, a new row is beyond all of G groups about once in G + 1 times. Rare categories are strange by chance.
     share, by_chance = is_beyond.mean(), max(0.1, 3 / (error.n_groups + 1))
     are_many_unfamiliar = is_beyond.sum() > 2 and share > by_chance and ratio > _MIN_ERROR_RATIO
-    are_most_less_certain = len(unlabelled) >= 10 and np.median(unlabelled) > 2 * np.quantile(labelled, 0.75)
+    are_most_less_certain = len(unlabelled) >= 10 and np.median(unlabelled) > 2 * np.quantile(
+        labelled, 0.75
+    )
     unfamiliar_share = float((is_beyond | is_strange).mean())
     return replace(
         error,
         unlabelled_mse=float(error.mse * ratio),
         unfamiliar_share=unfamiliar_share,
-        unlabelled_differ=bool(are_many_unfamiliar or are_most_less_certain or unfamiliar_share > 0.5),
+        unlabelled_differ=bool(
+            are_many_unfamiliar or are_most_less_certain or unfamiliar_share > 0.5
+        ),
     )

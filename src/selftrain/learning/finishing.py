@@ -54,7 +54,9 @@ def finish(data: Data, stacks: list[Stacks], refit: Fit | None) -> list[Fitted]:
     if refit and rows.n_groups <= MAX_REFITTED_GROUPS and len(rows.y) <= MAX_REFERENCE_ROWS:
         held_out = _by_refitting(data, refit)
     else:
-        held_out = [_by_formula(data, each, found) for each, found in zip(stacks, assembled, strict=True)]
+        held_out = [
+            _by_formula(data, each, found) for each, found in zip(stacks, assembled, strict=True)
+        ]
     novelty = Novelty(reference)
     novelties = novelty.held_out(rows.groups[rows.reference])
     targets = [
@@ -63,21 +65,32 @@ def finish(data: Data, stacks: list[Stacks], refit: Fit | None) -> list[Fitted]:
     ]
 
     if n_unlabelled := len(data.unlabelled.values):
-        judged = _take(data.unlabelled, np.random.default_rng(0).permutation(n_unlabelled)[:MAX_JUDGED_ROWS])
+        judged = _take(
+            data.unlabelled, np.random.default_rng(0).permutation(n_unlabelled)[:MAX_JUDGED_ROWS]
+        )
         variances = moments([found.predictor for found in assembled], judged).variance
         novelties = novelty.of(judged.values)
         for index, (target, held) in enumerate(zip(targets, held_out, strict=True)):
             assert target.familiarity is not None
             is_beyond = target.familiarity.is_beyond(variances[:, index], novelties)
-            error = judge_unlabelled(target.error, held.variances, variances[:, index], is_beyond, judged.is_strange)
+            error = judge_unlabelled(
+                target.error, held.variances, variances[:, index], is_beyond, judged.is_strange
+            )
             targets[index] = replace(target, error=error)
-    return [Fitted(target, each.model.named_weights) for target, each in zip(targets, stacks, strict=True)]
+    return [
+        Fitted(target, each.model.named_weights)
+        for target, each in zip(targets, stacks, strict=True)
+    ]
 
 
 def _by_formula(data: Data, stacks: Stacks, assembled: Assembled) -> _HeldOut:
     rows = data.targets[0]
-    guesses = variance_of_guesses(assembled.predictor, _take(data.labelled, rows.first_given[rows.reference]))
-    return _HeldOut(np.column_stack([stack.held_out for stack in stacks]), assembled.variances + guesses)
+    guesses = variance_of_guesses(
+        assembled.predictor, _take(data.labelled, rows.first_given[rows.reference])
+    )
+    return _HeldOut(
+        np.column_stack([stack.held_out for stack in stacks]), assembled.variances + guesses
+    )
 
 
 def _by_refitting(data: Data, refit: Fit) -> list[_HeldOut]:
@@ -87,25 +100,39 @@ def _by_refitting(data: Data, refit: Fit) -> list[_HeldOut]:
     for held in rows.folds(rows.n_groups):
         others = [target.subset(~held) for target in data.targets]
         kept = replace(reference, rows=reference.rows[~held], weights=reference.weights[~held])
-        pairs = [(target, stack) for target, stacks in zip(others, refit(others), strict=True) for stack in stacks]
+        pairs = [
+            (target, stack)
+            for target, stacks in zip(others, refit(others), strict=True)
+            for stack in stacks
+        ]
         assembled = assemble(kept, [target for target, _ in pairs], [stack for _, stack in pairs])
-        found = moments([each.predictor for each in assembled], _take(data.labelled, rows.first_given[held]))
+        found = moments(
+            [each.predictor for each in assembled], _take(data.labelled, rows.first_given[held])
+        )
         results[:, held] = np.reshape(found, (2, -1, *results.shape[2:]))
     means, variances = results
     return [_HeldOut(means[:, index], variances[:, index, 0]) for index in range(len(data.targets))]
 
 
-def _calibrated(data: Data, rows: Labelled, held: _HeldOut, assembled: Assembled, novelties: FloatArray) -> Target:
+def _calibrated(
+    data: Data, rows: Labelled, held: _HeldOut, assembled: Assembled, novelties: FloatArray
+) -> Target:
     dropped_intercept = 0.0 if data.wants_intercept else rows.offset(rows.y)
     model, labelled_only, ridge = held.predictions.T - dropped_intercept
-    error = estimate_error(rows, model, labelled_only=labelled_only, ridge=ridge, n_unlabelled=data.n_unlabelled)
+    error = estimate_error(
+        rows, model, labelled_only=labelled_only, ridge=ridge, n_unlabelled=data.n_unlabelled
+    )
     # Scores come from the rows as given, because repeats that were merged may differ in their labels.
     variances = np.full(len(rows.y), np.nan)
     variances[rows.reference] = held.variances
     variances = variances[rows.given_index]
     scored = ~np.isnan(variances)
-    calibration = calibrate(error.residuals[scored], variances[scored], len(np.unique(rows.groups[rows.reference])))
-    return Target(error, calibration, assembled.predictor, Familiarity.of(held.variances, novelties))
+    calibration = calibrate(
+        error.residuals[scored], variances[scored], len(np.unique(rows.groups[rows.reference]))
+    )
+    return Target(
+        error, calibration, assembled.predictor, Familiarity.of(held.variances, novelties)
+    )
 
 
 def _take(rows: Encoded, positions: IntArray) -> Encoded:

@@ -15,11 +15,17 @@ class Calibration:
 
     def half_widths(self, variances: FloatArray, coverage: float) -> FloatArray:
         multiple = conformal_quantile(self.scores, self.n_groups, coverage)
-        return np.full(variances.shape, np.inf) if math.isinf(multiple) else multiple * np.sqrt(variances)
+        return (
+            np.full(variances.shape, np.inf)
+            if math.isinf(multiple)
+            else multiple * np.sqrt(variances)
+        )
 
 
 def calibrate(residuals: FloatArray, variances: FloatArray, n_groups: int) -> Calibration:
-    scores = np.divide(np.abs(residuals), np.sqrt(variances), out=np.zeros(len(residuals)), where=variances > 0)
+    scores = np.divide(
+        np.abs(residuals), np.sqrt(variances), out=np.zeros(len(residuals)), where=variances > 0
+    )
     return Calibration(scores, n_groups)
 
 
@@ -28,7 +34,9 @@ def conformal_quantile(scores: FloatArray, n_groups: int, coverage: float) -> fl
     if check_number("coverage", coverage, high=1) in (0, 1):
         raise ValueError(f"coverage must be strictly between 0 and 1; got {coverage!r}.")
     ordered = np.sort(scores)
-    rank, rank_by_rows = (math.ceil((count + 1) * coverage - 1e-9) for count in (n_groups, len(scores)))
+    rank, rank_by_rows = (
+        math.ceil((count + 1) * coverage - 1e-9) for count in (n_groups, len(scores))
+    )
     if rank <= n_groups:
         return float(ordered[math.ceil(rank * len(scores) / n_groups) - 1])
     if rank_by_rows > len(scores):

@@ -57,9 +57,13 @@ class Comparison:
         if kernel == "linear":
             return coef
         rate = np.sqrt(3 / (_SQUARED_LENGTHS[kernel] * unit))
-        pulls = rate**2 * np.exp(-rate * self._distances) * coef  # of each row towards each reference row
+        pulls = (
+            rate**2 * np.exp(-rate * self._distances) * coef
+        )  # of each row towards each reference row
         origin = self._reference[0]
-        total = pulls.sum(axis=0) @ (self._reference - origin) - pulls.sum(axis=1) @ (self.features - origin)
+        total = pulls.sum(axis=0) @ (self._reference - origin) - pulls.sum(axis=1) @ (
+            self.features - origin
+        )
         return np.asarray(total / len(pulls))
 
     def diagonal(self, kernel: str) -> FloatArray:

@@ -10,7 +10,9 @@ from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.learning.replicates import find_repeats, find_replicates, merge_groups
 
 MIN_GROUPS = 3
-MAX_REFERENCE_ROWS = 500  # the rank of a curved kernel, which keeps time and memory linear in the labelled rows
+MAX_REFERENCE_ROWS = (
+    500  # the rank of a curved kernel, which keeps time and memory linear in the labelled rows
+)
 _MAX_SAMPLE_ROWS = 6  # on average; a larger group with several labels is a batch of samples
 
 
@@ -44,7 +46,10 @@ class Labelled:
         """Whether a group's mean says nearly all that its rows do, as it does for replicates but not for a year."""
         if len(self.y) <= _MAX_SAMPLE_ROWS * self.n_groups:
             return True
-        return bool(np.square(self.merge_scaled(self.scaled_y)).sum() >= 0.99 * np.square(self.scaled_y).sum())
+        return bool(
+            np.square(self.merge_scaled(self.scaled_y)).sum()
+            >= 0.99 * np.square(self.scaled_y).sum()
+        )
 
     @property
     def n_free(self) -> int:
@@ -62,7 +67,9 @@ class Labelled:
 
     def scaled(self, values: FloatArray) -> FloatArray:
         if self.has_intercept:
-            values = values - values[0]  # shifting by a real row first makes constant columns exactly zero
+            values = (
+                values - values[0]
+            )  # shifting by a real row first makes constant columns exactly zero
             values -= self._mean(values)
         return (values.T * self.roots).T if self._is_weighted else values
 
@@ -83,7 +90,9 @@ class Labelled:
         """The matrix that makes the scaled covariates orthonormal, and drops those that repeat others."""
         sizes = np.abs(self.covariates).max(axis=0)
         sizes[sizes == 0] = 1
-        _, singular, right = np.linalg.svd(self.scaled(self.covariates / sizes), full_matrices=False)
+        _, singular, right = np.linalg.svd(
+            self.scaled(self.covariates / sizes), full_matrices=False
+        )
         kept = singular > 1e-10 * np.linalg.norm(self.roots)
         return np.asarray(right[kept].T / singular[kept] / sizes[:, None])
 
@@ -104,13 +113,17 @@ class Labelled:
 
     def predictions(self, labels: FloatArray, scaled_residuals: FloatArray) -> FloatArray:
         """The predictions that leave these residuals, on the scale of `labels`."""
-        return np.asarray(self.offset(labels) + ((self.scaled(labels) - scaled_residuals).T / self.roots).T)
+        return np.asarray(
+            self.offset(labels) + ((self.scaled(labels) - scaled_residuals).T / self.roots).T
+        )
 
     def mean_square(self, scaled_residuals: FloatArray) -> FloatArray:
         """The weighted mean squared error over the given rows. The residuals have rows on their first axis."""
         perfect = self.predictions(self.y, np.zeros(len(self.y)))
         unavoidable = self.given_weights @ np.square(self.given_y - perfect[self.given_index])
-        return np.asarray((np.square(scaled_residuals).sum(axis=0) + unavoidable) / self.weights.sum())
+        return np.asarray(
+            (np.square(scaled_residuals).sum(axis=0) + unavoidable) / self.weights.sum()
+        )
 
     @cached_property
     def _by_group(self) -> tuple[IntArray, IntArray]:
@@ -158,7 +171,9 @@ class Labelled:
 
     def with_labels(self, given_y: FloatArray) -> "Labelled":
         """The same rows, for another target."""
-        return replace(self, y=_merge_labels(given_y, self.given_weights, self.given_index), given_y=given_y)
+        return replace(
+            self, y=_merge_labels(given_y, self.given_weights, self.given_index), given_y=given_y
+        )
 
     @cached_property
     def reference(self) -> IntArray:
@@ -199,7 +214,9 @@ def prepare_labelled(
     repeats = find_repeats(np.column_stack([y, X])) if repeats is None else repeats
     index = repeats = np.arange(len(y)) if repeats is None else repeats
     if covariates.size:  # one genotype at two sites is two rows of one group
-        index = np.unique(np.column_stack([repeats, covariates]), axis=0, return_inverse=True)[1].ravel()
+        index = np.unique(np.column_stack([repeats, covariates]), axis=0, return_inverse=True)[
+            1
+        ].ravel()
     groups = repeats if groups is None else merge_groups(repeats, groups)
     first = np.unique(index, return_index=True)[1]
     return Labelled(
@@ -217,7 +234,9 @@ def prepare_labelled(
 
 def _merge_labels(y: FloatArray, weights: FloatArray, index: IntArray) -> FloatArray:
     first = y[np.unique(index, return_index=True)[1]]
-    return np.asarray(first + np.bincount(index, weights * (y - first[index])) / np.bincount(index, weights))
+    return np.asarray(
+        first + np.bincount(index, weights * (y - first[index])) / np.bincount(index, weights)
+    )
 
 
 def prepare_for_tuning(
@@ -233,7 +252,9 @@ def prepare_for_tuning(
 
     Rows that came centred get an intercept even if none was asked for. It changes no coefficient.
     """
-    rows = prepare_labelled(X, labels, fit_intercept=fit_intercept, weights=weights, covariates=covariates)
+    rows = prepare_labelled(
+        X, labels, fit_intercept=fit_intercept, weights=weights, covariates=covariates
+    )
     first = rows.first_given
     samples = merge_groups(rows.groups, find_replicates(rows.X, labels[first]))
     if groups is not None:
@@ -250,7 +271,9 @@ def prepare_for_tuning(
             "Name fewer covariates, or label more rows."
         )
     # Numbering groups from the most central outwards makes folds independent of the order of the rows.
-    outlying = rows.sum_groups(np.vecdot(rows.scaled_X, rows.scaled_X)) / rows.sum_groups(rows.weights)
+    outlying = rows.sum_groups(np.vecdot(rows.scaled_X, rows.scaled_X)) / rows.sum_groups(
+        rows.weights
+    )
     rows = replace(rows, groups=np.argsort(np.argsort(outlying, kind="stable"))[rows.groups])
     return [rows.with_labels(column) for column in labels.T]
 

@@ -34,17 +34,27 @@ class Measures:
     @property
     def rpd(self) -> float:
         """The labels' standard deviation over the RMSE."""
-        return math.sqrt(self.label_variance / self.mse) if self.mse and self.label_variance else math.nan
+        return (
+            math.sqrt(self.label_variance / self.mse)
+            if self.mse and self.label_variance
+            else math.nan
+        )
 
 
-def measure(labels: FloatArray, predictions: FloatArray, weights: FloatArray, groups: IntArray) -> Measures:
+def measure(
+    labels: FloatArray, predictions: FloatArray, weights: FloatArray, groups: IntArray
+) -> Measures:
     shares, errors = weights / weights.sum(), predictions - labels
     deviations = labels - labels[0]  # so that equal labels give exactly 0
     variance = float(shares @ np.square(deviations - shares @ deviations))
-    return Measures(*mean_and_error(np.square(errors), weights, groups), float(shares @ errors), variance)
+    return Measures(
+        *mean_and_error(np.square(errors), weights, groups), float(shares @ errors), variance
+    )
 
 
-def mean_and_error(values: FloatArray, weights: FloatArray, groups: IntArray) -> tuple[float, float]:
+def mean_and_error(
+    values: FloatArray, weights: FloatArray, groups: IntArray
+) -> tuple[float, float]:
     """The weighted mean, and its standard error with groups as the independent units."""
     shares, n_groups = weights / weights.sum(), len(np.unique(groups))
     mean = float(shares @ values)
@@ -54,7 +64,9 @@ def mean_and_error(values: FloatArray, weights: FloatArray, groups: IntArray) ->
     return mean, math.hypot(*deviations.tolist()) * math.sqrt(n_groups / (n_groups - 1))
 
 
-def compare_errors(mse: float, n_groups: int, promised: float, standard_error: float, n_promising_groups: int) -> str:
+def compare_errors(
+    mse: float, n_groups: int, promised: float, standard_error: float, n_promising_groups: int
+) -> str:
     """Whether `mse` is "above", "below" or "as promised", given that both are estimates.
 
     It is an F test. The promise's own scatter says how many degrees of freedom a group is worth, because the
@@ -62,6 +74,10 @@ def compare_errors(mse: float, n_groups: int, promised: float, standard_error: f
     """
     from scipy.special import fdtri
 
-    worth = min(2 * (promised / standard_error) ** 2 / n_promising_groups, 1.0) if standard_error else 1.0
+    worth = (
+        min(2 * (promised / standard_error) ** 2 / n_promising_groups, 1.0)
+        if standard_error
+        else 1.0
+    )
     low, high = fdtri(worth * n_groups, worth * n_promising_groups, [_CHANCE, 1 - _CHANCE])
     return "above" if mse > high * promised else "below" if mse < low * promised else "as promised"

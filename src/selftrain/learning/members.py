@@ -41,7 +41,9 @@ class LogScale:
     def to_labels(self, logs: FloatArray) -> FloatArray:
         """Beyond the largest label it goes straight on, at the slope of mid-range, so that a far row stays modest."""
         inside = np.minimum(logs, self.high)
-        return np.asarray(self.origin + np.exp(inside) + np.exp((self.low + self.high) / 2) * (logs - inside))
+        return np.asarray(
+            self.origin + np.exp(inside) + np.exp((self.low + self.high) / 2) * (logs - inside)
+        )
 
     def slope(self, labels: FloatArray) -> FloatArray:
         """How far the label moves for a small step on the log scale, within the labels' range."""
@@ -116,11 +118,22 @@ def _fit(
     decomposed: _Decomposed, rows: Labelled, responses: list[_Response], *, by_evidence: bool
 ) -> Iterator[tuple[int, Candidate]]:
     view, kernel, unit, design, average = decomposed
-    name = view.name + f", {kernel} kernel" * (kernel != "linear") + ", by held-out error" * (not by_evidence)
+    name = (
+        view.name
+        + f", {kernel} kernel" * (kernel != "linear")
+        + ", by held-out error" * (not by_evidence)
+    )
     labels = np.column_stack([response.values for response in responses])
     fits = average.fit(labels, by_evidence=by_evidence)
-    coefs, covariate_coefs = np.array([fit.coef for fit in fits]), np.array([fit.covariate_coef for fit in fits])
-    intercepts = rows.offset(labels) - coefs @ rows.offset(design) - covariate_coefs @ rows.offset(rows.covariates)
+    coefs, covariate_coefs = (
+        np.array([fit.coef for fit in fits]),
+        np.array([fit.covariate_coef for fit in fits]),
+    )
+    intercepts = (
+        rows.offset(labels)
+        - coefs @ rows.offset(design)
+        - covariate_coefs @ rows.offset(rows.covariates)
+    )
     held_outs = rows.predictions(labels, np.column_stack([fit.held_out for fit in fits]))
     if view.steps and isinstance(view.steps[-1], Filter):
         own_effect = view.steps[-1].own_effect(design, coefs)
@@ -130,7 +143,17 @@ def _fit(
         responses, fits, intercepts.tolist(), held_outs.T, strict=True
     ):
         full_name = name + ", log target" * (log_scale is not None)
-        member = Member(full_name, view, kernel, unit, log_scale, fit.coef, fit.covariate_coef, intercept, fit.penalty)
+        member = Member(
+            full_name,
+            view,
+            kernel,
+            unit,
+            log_scale,
+            fit.coef,
+            fit.covariate_coef,
+            intercept,
+            fit.penalty,
+        )
         if log_scale is None:
             yield target, Candidate(member, held_out, fit.evidence)
         else:
@@ -142,10 +165,18 @@ def _decompose_view(view: View, rows: Labelled) -> Iterator[_Decomposed]:
     features, kept = view.features(rows.X), rows.reference
     reference = features if len(kept) == len(features) else features[kept]
     own = Comparison(reference, reference, centre=rows.has_intercept)
-    everything = own if reference is features else Comparison(features, reference, centre=rows.has_intercept)
+    everything = (
+        own if reference is features else Comparison(features, reference, centre=rows.has_intercept)
+    )
     for kernel in view.kernels:
         if kernel == "linear":
-            yield _Decomposed(view, kernel, 1.0, features, PenaltyAverage(rows, decompose(rows.scaled(features), rows)))
+            yield _Decomposed(
+                view,
+                kernel,
+                1.0,
+                features,
+                PenaltyAverage(rows, decompose(rows.scaled(features), rows)),
+            )
             continue
         unit = own.median_squared_distance
         gram = everything.gram(kernel, unit)
@@ -158,7 +189,9 @@ def _decompose_view(view: View, rows: Labelled) -> Iterator[_Decomposed]:
             whitening = vectors[:, real] / np.sqrt(values[real])
             left, squares, to_coef = decompose(rows.scaled(gram) @ whitening, rows)
             to_coef = (*to_coef, whitening)
-        yield _Decomposed(view, kernel, unit, gram, PenaltyAverage(rows, Basis(left, squares, to_coef)))
+        yield _Decomposed(
+            view, kernel, unit, gram, PenaltyAverage(rows, Basis(left, squares, to_coef))
+        )
 
 
 def _per_label(evidence: Evidence, logs: FloatArray, rows: Labelled) -> Evidence:
@@ -166,4 +199,6 @@ def _per_label(evidence: Evidence, logs: FloatArray, rows: Labelled) -> Evidence
     means = rows.sum_groups(rows.weights * logs) / rows.sum_groups(rows.weights)
     freedom = rows.n_groups - rows.has_intercept
     others = (means.sum() - means[rows.groups]) / (rows.n_groups - 1)
-    return Evidence(evidence.whole - freedom * means.mean(), evidence.without - (freedom - 1) * others)
+    return Evidence(
+        evidence.whole - freedom * means.mean(), evidence.without - (freedom - 1) * others
+    )

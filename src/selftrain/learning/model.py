@@ -24,7 +24,9 @@ _MAX_BATCH_ROWS = 4096  # each is compared with every reference row
 class Target:
     error: ErrorEstimate
     calibration: Calibration
-    predictor: Predictor | None  # this and the next are None from a version 1 file, where every row has variance 1
+    predictor: (
+        Predictor | None
+    )  # this and the next are None from a version 1 file, where every row has variance 1
     familiarity: Familiarity | None
     coef: FloatArray | None = None  # for a linear model, which predicts by these two alone
     intercept: float = 0.0
@@ -58,29 +60,47 @@ class Model:
     def intervals(self, forecast: Forecast, coverage: float) -> FloatArray:
         """Lower and upper ends, on a new last axis."""
         pairs = zip(self.targets, forecast.variances.T, strict=True)
-        half_widths = np.column_stack([target.calibration.half_widths(column, coverage) for target, column in pairs])
+        half_widths = np.column_stack(
+            [target.calibration.half_widths(column, coverage) for target, column in pairs]
+        )
         half_widths *= np.where(forecast.is_unfamiliar, _UNFAMILIAR_WIDTH, 1)
-        return np.stack([forecast.predictions - half_widths, forecast.predictions + half_widths], axis=-1)
+        return np.stack(
+            [forecast.predictions - half_widths, forecast.predictions + half_widths], axis=-1
+        )
 
     def _predict(self, X: FloatArray) -> FloatArray:
         if self.is_linear:
-            return np.column_stack([X @ np.asarray(target.coef) + target.intercept for target in self.targets])
+            return np.column_stack(
+                [X @ np.asarray(target.coef) + target.intercept for target in self.targets]
+            )
         predictions = np.empty((len(X), len(self.targets)))
         for reference, predictors in self._by_reference().items():
-            predictions[:, list(predictors)] = mean(list(predictors.values()), encode(reference.encoder, X).values)
+            predictions[:, list(predictors)] = mean(
+                list(predictors.values()), encode(reference.encoder, X).values
+            )
         return predictions
 
     def _forecast(self, X: FloatArray) -> Forecast:
         shape = len(X), len(self.targets)
-        predictions, variances, is_unfamiliar = np.empty(shape), np.ones(shape), np.zeros(shape, dtype=bool)
+        predictions, variances, is_unfamiliar = (
+            np.empty(shape),
+            np.ones(shape),
+            np.zeros(shape, dtype=bool),
+        )
         for reference, predictors in self._by_reference().items():
             rows, columns = encode(reference.encoder, X), list(predictors)
-            predictions[:, columns], variances[:, columns] = moments(list(predictors.values()), rows)
+            predictions[:, columns], variances[:, columns] = moments(
+                list(predictors.values()), rows
+            )
             novelty = Novelty(reference).of(rows.values)
             for index in columns:
                 if familiarity := self.targets[index].familiarity:
-                    is_unfamiliar[:, index] = rows.is_strange | familiarity.is_beyond(variances[:, index], novelty)
-        return Forecast(self._predict(X) if self.is_linear else predictions, variances, is_unfamiliar)
+                    is_unfamiliar[:, index] = rows.is_strange | familiarity.is_beyond(
+                        variances[:, index], novelty
+                    )
+        return Forecast(
+            self._predict(X) if self.is_linear else predictions, variances, is_unfamiliar
+        )
 
     def _by_reference(self) -> dict[Reference, dict[int, Predictor]]:
         sharing: dict[Reference, dict[int, Predictor]] = defaultdict(dict)

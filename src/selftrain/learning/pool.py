@@ -68,12 +68,19 @@ class Pool:
             values = part - self.origin
             squares = np.square(values)
             self._sums[:2] += values.sum(axis=0), squares.sum(axis=0)
-            self._sums[2:] += np.einsum("ij,ij->j", squares, values), np.einsum("ij,ij->j", squares, squares)
+            self._sums[2:] += (
+                np.einsum("ij,ij->j", squares, values),
+                np.einsum("ij,ij->j", squares, squares),
+            )
 
     def _fold(self) -> None:
         p = len(self.origin)
         if self._scatter is None:
-            check_memory(2 * p * p, f"The covariance of {p:,} features", "Pass a memory-mapped array, not a stream.")
+            check_memory(
+                2 * p * p,
+                f"The covariance of {p:,} features",
+                "Pass a memory-mapped array, not a stream.",
+            )
             self._scatter = np.zeros((p, p))
         for block in self._kept:
             for part in split_rows(block):
@@ -96,7 +103,9 @@ class Pool:
         """The pool's covariance times the columns of `vectors`."""
         offset = self._sums[0] / self.n_rows
         if self._scatter is not None:
-            return np.asarray(self._scatter @ vectors / self.n_rows - np.outer(offset, offset @ vectors))
+            return np.asarray(
+                self._scatter @ vectors / self.n_rows - np.outer(offset, offset @ vectors)
+            )
         mean = self.origin + offset
         mean_scores = mean @ vectors
         total, score_sums = np.zeros(vectors.shape), np.zeros(vectors.shape[1])

@@ -80,14 +80,21 @@ class Processes:
         self._made: dict[tuple[str, float], Process] = {}
 
     def compare(self, features: FloatArray) -> Comparison:
-        return Comparison(self._view.features(features), self._features, centre=self._reference.has_intercept)
+        return Comparison(
+            self._view.features(features), self._features, centre=self._reference.has_intercept
+        )
 
     def of(self, member: Member) -> Process:
         reference, key = self._reference, (member.kernel, member.penalty)
         if key not in self._made:
-            gram, noises = self._own.gram(member.kernel, member.unit), member.penalty / reference.weights
+            gram, noises = (
+                self._own.gram(member.kernel, member.unit),
+                member.penalty / reference.weights,
+            )
             covariates = reference.features_and_covariates[1]
-            self._made[key] = Process(gram, noises, covariates, has_intercept=reference.has_intercept)
+            self._made[key] = Process(
+                gram, noises, covariates, has_intercept=reference.has_intercept
+            )
         return self._made[key]
 
 
@@ -116,12 +123,18 @@ def moments(predictors: list[Predictor], rows: Encoded) -> Moments:
             member, kernel, process = part.member, part.member.kernel, processes.of(part.member)
             if process not in of_process:
                 gram = comparison.gram(kernel, member.unit)
-                of_process[process] = process.variance(gram, comparison.diagonal(kernel), covariates)
+                of_process[process] = process.variance(
+                    gram, comparison.diagonal(kernel), covariates
+                )
             predictions[part] = member.predict(comparison.design(kernel, member.unit), covariates)
             means[:, index] += part.weight * predictions[part]
-            variances[:, index] += part.weight * part.variance(of_process[process], predictions[part])
+            variances[:, index] += part.weight * part.variance(
+                of_process[process], predictions[part]
+            )
     for index, predictor in enumerate(predictors):
-        variances[:, index] += sum(part.weight * (predictions[part] - means[:, index]) ** 2 for part in predictor.parts)
+        variances[:, index] += sum(
+            part.weight * (predictions[part] - means[:, index]) ** 2 for part in predictor.parts
+        )
         variances[:, index] += variance_of_guesses(predictor, rows)
     return Moments(means, variances)
 
@@ -133,7 +146,8 @@ def variance_of_guesses(predictor: Predictor, rows: Encoded) -> FloatArray:
         values, guessed = rows.values[affected], rows.guessed[affected]
         centre = mean([predictor], values)
         tries = [
-            mean([predictor], np.where(guessed, row, values)) for row in predictor.reference.rows[predictor.donors]
+            mean([predictor], np.where(guessed, row, values))
+            for row in predictor.reference.rows[predictor.donors]
         ]
         variances[affected] = np.square(np.hstack(tries) - centre).mean(axis=1)
     return variances

@@ -16,7 +16,9 @@ from selftrain.learning.views.view import View
 NAME = "promoted columns"
 MAX_PROMOTED = 20
 _ROWS_PER_COLUMN = 4  # at least
-_MIN_SUPPORT = 3  # rows; a column that is flat but for one or two can explain any outlier among them
+_MIN_SUPPORT = (
+    3  # rows; a column that is flat but for one or two can explain any outlier among them
+)
 _MAX_SQUARED_T = 1e8
 
 
@@ -25,7 +27,9 @@ class Promotion(NamedTuple):
     price: float  # the log evidence that choosing them among all columns costs
 
 
-def fit_promoted(base: View, targets: list[Labelled], kernels: tuple[str, ...]) -> list[list[Candidate]]:
+def fit_promoted(
+    base: View, targets: list[Labelled], kernels: tuple[str, ...]
+) -> list[list[Candidate]]:
     """Each target's candidates in `base` with its promoted columns enlarged. It has none if no column earns that."""
     features = base.features(targets[0].X)
     promotions = dict(enumerate(choose_columns(features, targets)))
@@ -33,23 +37,34 @@ def fit_promoted(base: View, targets: list[Labelled], kernels: tuple[str, ...]) 
     # The choice used the labels, so each fold's held-out values come from a choice made without it.
     folds = targets[0].folds(10 if targets[0].n_groups <= 300 else 3) if promoted else []
     by_fold = [
-        choose_columns(features[~held], [replace(rows, X=rows.X[:, :0]).subset(~held) for rows in promoted.values()])
+        choose_columns(
+            features[~held],
+            [replace(rows, X=rows.X[:, :0]).subset(~held) for rows in promoted.values()],
+        )
         for held in folds
     ]
     found: list[list[Candidate]] = [[] for _ in targets]
     for index, choices in zip(promoted, zip(*by_fold, strict=True), strict=True):
-        found[index] = _fit(base, kernels, targets[index], promotions[index], list(zip(folds, choices, strict=True)))
+        found[index] = _fit(
+            base, kernels, targets[index], promotions[index], list(zip(folds, choices, strict=True))
+        )
     return found
 
 
 def _fit(
-    base: View, kernels: tuple[str, ...], rows: Labelled, promotion: Promotion, folds: list[tuple[BoolArray, Promotion]]
+    base: View,
+    kernels: tuple[str, ...],
+    rows: Labelled,
+    promotion: Promotion,
+    folds: list[tuple[BoolArray, Promotion]],
 ) -> list[Candidate]:
     fits: dict[bytes, list[Candidate]] = {}
 
     def fit_with(chosen: Promotion) -> list[Candidate]:
         if (key := chosen.scales.tobytes()) not in fits:
-            fits[key] = fit_view(View(NAME, (*base.steps, Scale(chosen.scales)), kernels), [rows], with_logs=False)[0]
+            fits[key] = fit_view(
+                View(NAME, (*base.steps, Scale(chosen.scales)), kernels), [rows], with_logs=False
+            )[0]
         return fits[key]
 
     whole = fit_with(promotion)
@@ -60,7 +75,11 @@ def _fit(
             if candidate.evidence:
                 without[index, held] = candidate.evidence.without[held] - chosen.price
     return [
-        Candidate(member, held_out[index], evidence and Evidence(evidence.whole - promotion.price, without[index]))
+        Candidate(
+            member,
+            held_out[index],
+            evidence and Evidence(evidence.whole - promotion.price, without[index]),
+        )
         for index, (member, _, evidence) in enumerate(whole)
     ]
 
@@ -81,11 +100,18 @@ def choose_columns(features: FloatArray, targets: list[Labelled]) -> list[Promot
     energies = np.square(X)
     is_eligible = np.square(energies.sum(axis=0)) > _MIN_SUPPORT * np.vecdot(energies.T, energies.T)
     scores = left.T @ X
-    return [_forward_search(scores, squares, left.T @ y, y @ y, freedom, is_eligible) for y in labels.T]
+    return [
+        _forward_search(scores, squares, left.T @ y, y @ y, freedom, is_eligible) for y in labels.T
+    ]
 
 
 def _forward_search(
-    X: FloatArray, squares: FloatArray, y: FloatArray, total: float, freedom: int, is_eligible: FloatArray
+    X: FloatArray,
+    squares: FloatArray,
+    y: FloatArray,
+    total: float,
+    freedom: int,
+    is_eligible: FloatArray,
 ) -> Promotion:
     """Search at every penalty side by side. `X` and `y` are in the eigenbasis, and `total` is all of ``y'y``.
 
@@ -108,7 +134,9 @@ def _forward_search(
     changes: list[FloatArray] = []
     for step in range(1, min(MAX_PROMOTED, freedom // _ROWS_PER_COLUMN) + 1):
         open_ = is_eligible & (variances == 0) & (own > 0)
-        shares = np.divide(np.square(cross), own * misfit[:, None], out=np.zeros(own.shape), where=open_)
+        shares = np.divide(
+            np.square(cross), own * misfit[:, None], out=np.zeros(own.shape), where=open_
+        )
         column = shares.argmax(axis=1)
         share = np.minimum(shares[each, column], 1 - 1 / _MAX_SQUARED_T)
         t_squared = np.maximum((freedom - 1) * share / (1 - share), 1)
@@ -122,9 +150,13 @@ def _forward_search(
         if evidence.max() > best_evidence:
             best_evidence, at = evidence.max(), evidence.argmax()
             # Whole powers of 2 fit as well, and let the folds that agree share one fit.
-            best = Promotion(2 ** np.round(np.log2(1 + penalties[at] * variances[at]) / 2), step * price)
+            best = Promotion(
+                2 ** np.round(np.log2(1 + penalties[at] * variances[at]) / 2), step * price
+            )
         size = np.sqrt((1 - 1 / t_squared) / chosen_own)
-        with_column = (shrinkage * X[:, column].T) @ X - sum(old[each, column, None] * old for old in changes)
+        with_column = (shrinkage * X[:, column].T) @ X - sum(
+            old[each, column, None] * old for old in changes
+        )
         changes.append(size[:, None] * with_column)
         cross = cross - (size * cross[each, column])[:, None] * changes[-1]
         own, misfit = own - np.square(changes[-1]), misfit * left_over

@@ -24,9 +24,13 @@ def column_shares(predictor: Predictor, n_columns: int) -> FloatArray:
         for _, part in parts:
             member, variances = part.member, np.zeros(len(shares))
             of_features = np.var(own.design(member.kernel, member.unit) @ member.coef)
-            variances[~is_covariate] = of_features * _as_shares(_effects(member, own, features) ** 2)
+            variances[~is_covariate] = of_features * _as_shares(
+                _effects(member, own, features) ** 2
+            )
             of_covariates = np.var(covariates @ member.covariate_coef)
-            variances[is_covariate] = of_covariates * _as_shares(covariates.var(axis=0) * member.covariate_coef**2)
+            variances[is_covariate] = of_covariates * _as_shares(
+                covariates.var(axis=0) * member.covariate_coef**2
+            )
             shares += part.weight * _as_shares(variances)
     sources = np.arange(n_columns) if reference.encoder is None else reference.encoder.sources
     return _as_shares(np.bincount(sources, shares, n_columns))

@@ -11,8 +11,14 @@ _MAX_NEIGHBOURS = 64  # so up to this many scans of a sample are found by their 
 _WINDOW = 512  # rows compared at a time
 _MIN_DISTINCT_LABELS = 12
 _TIMES_CHANCE = 4
-_MIN_SPECTRUM, _MAX_ROUGHNESS = 24, 0.2  # columns, and the mean squared step between them once standardised
-_GAP_IF_EQUAL, _GAP_IF_UNEQUAL = 0.5, 0.25  # distance within a set over distance to the next row, by its labels
+_MIN_SPECTRUM, _MAX_ROUGHNESS = (
+    24,
+    0.2,
+)  # columns, and the mean squared step between them once standardised
+_GAP_IF_EQUAL, _GAP_IF_UNEQUAL = (
+    0.5,
+    0.25,
+)  # distance within a set over distance to the next row, by its labels
 
 
 def find_repeats(X: FloatArray) -> IntArray | None:
@@ -58,12 +64,16 @@ def likenesses(X: FloatArray) -> Iterator[FloatArray]:
         # Packing a sample again tilts, shifts and scales its spectrum, often by more than samples differ.
         trends = np.linalg.qr(np.vander(np.linspace(-1, 1, X.shape[1]), 2)).Q
         shapes = X - X @ trends @ trends.T
-        yield _standardised(shapes / np.maximum(np.linalg.norm(shapes, axis=1, keepdims=True), 1e-300))
+        yield _standardised(
+            shapes / np.maximum(np.linalg.norm(shapes, axis=1, keepdims=True), 1e-300)
+        )
 
 
 def _standardised(X: FloatArray) -> FloatArray:
     spreads = X.std(axis=0)
-    return np.asarray((X - X.mean(axis=0)) / np.where(spreads > 1e-13 * np.abs(X[0]), spreads, np.inf))
+    return np.asarray(
+        (X - X.mean(axis=0)) / np.where(spreads > 1e-13 * np.abs(X[0]), spreads, np.inf)
+    )
 
 
 def _find_in(X: FloatArray, labels: FloatArray) -> IntArray:
@@ -76,7 +86,8 @@ def _find_in(X: FloatArray, labels: FloatArray) -> IntArray:
         numbers = label_numbers[window]
         all_equal = np.logical_and.accumulate(numbers[neighbours] == numbers[:, None], axis=1)
         n_joined = np.maximum(
-            _nearer_than_other_labels(numbers, all_equal), find_near_copies(distances, all_equal[:, :-1])
+            _nearer_than_other_labels(numbers, all_equal),
+            find_near_copies(distances, all_equal[:, :-1]),
         )
         rows, places = np.nonzero(np.arange(neighbours.shape[1]) < n_joined[:, None])
         samples = _link(samples, window[rows], window[neighbours[rows, places]])
@@ -92,7 +103,9 @@ def nearest(X: FloatArray) -> tuple[IntArray, FloatArray]:
     squares[squares < 1e-14 * lengths.max()] = 0  # rounding error
     np.fill_diagonal(squares, np.inf)
     neighbours = np.argpartition(squares, n_neighbours - 1)[:, :n_neighbours]
-    neighbours = np.take_along_axis(neighbours, np.argsort(np.take_along_axis(squares, neighbours, axis=1)), axis=1)
+    neighbours = np.take_along_axis(
+        neighbours, np.argsort(np.take_along_axis(squares, neighbours, axis=1)), axis=1
+    )
     return neighbours, np.sqrt(np.take_along_axis(squares, neighbours, axis=1))
 
 
@@ -133,4 +146,6 @@ def _link(groups: IntArray, rows: IntArray, partners: IntArray) -> IntArray:
 
     size = int(groups.max()) + 1
     links = coo_array((np.ones(len(rows)), (groups[rows], groups[partners])), shape=(size, size))
-    return np.unique(csgraph.connected_components(links, directed=False)[1][groups], return_inverse=True)[1]
+    return np.unique(
+        csgraph.connected_components(links, directed=False)[1][groups], return_inverse=True
+    )[1]

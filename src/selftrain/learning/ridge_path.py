@@ -18,7 +18,9 @@ class Basis(NamedTuple):
 
     left: FloatArray
     squares: FloatArray
-    to_coef: tuple[FloatArray, ...]  # matrices that, applied in turn, take weights on `left` to coefficients
+    to_coef: tuple[
+        FloatArray, ...
+    ]  # matrices that, applied in turn, take weights on `left` to coefficients
 
     def coef(self, weights: FloatArray) -> FloatArray:
         for matrix in self.to_coef:
@@ -49,7 +51,9 @@ def basis_of_features(
         if least_penalty > largest / max_condition:
             kept = np.flatnonzero(squares > 1e-15 * largest)[::-1]
             singular = np.sqrt(squares[kept])
-            return Basis(X @ (right[:, kept] / singular), squares[kept], (right[:, kept] * singular,))
+            return Basis(
+                X @ (right[:, kept] / singular), squares[kept], (right[:, kept] * singular,)
+            )
     left, squares, axes = svd_factors(X)
     return Basis(left, squares, (axes,))
 
@@ -90,7 +94,9 @@ class RidgePath:
         """Residuals over the mean of one minus the leverage."""
         scale = np.ones(len(self.penalties)) if self.interpolates else self.penalties
         mean_diagonal = (self._n_diagonal + scale * self._w_diagonal).mean(axis=0)
-        return np.asarray((self._unfittable(labels) + scale * self._fittable(labels)) / mean_diagonal)
+        return np.asarray(
+            (self._unfittable(labels) + scale * self._fittable(labels)) / mean_diagonal
+        )
 
     def held_out(self, labels: FloatArray) -> FloatArray:
         """Each row's residual under the fit, with the same penalty, that leaves its group out."""
@@ -100,10 +106,14 @@ class RidgePath:
         residuals = (unfittable + scale[:, None] * fittable) / diagonal[:, None]
         if self.rows.is_grouped:
             for members in groups_by_size(self.rows.groups):
-                residuals[members] = self._held_out_groups(members, unfittable[members, :, 0], fittable[members])
+                residuals[members] = self._held_out_groups(
+                    members, unfittable[members, :, 0], fittable[members]
+                )
         return np.asarray(residuals)
 
-    def _held_out_groups(self, members: IntArray, unfittable: FloatArray, fittable: FloatArray) -> FloatArray:
+    def _held_out_groups(
+        self, members: IntArray, unfittable: FloatArray, fittable: FloatArray
+    ) -> FloatArray:
         """The same ratio for blocks of rows, in the eigenbasis of each block of N.
 
         Only directions that the basis spans need solving for, so a very large group costs no square matrix.
@@ -127,7 +137,9 @@ class RidgePath:
         """``W labels``."""
         weights = self.weights(labels)
         shape = labels.shape[1], len(self.penalties)
-        return np.asarray(self.basis.left @ weights.reshape(len(weights), math.prod(shape))).reshape(-1, *shape)
+        return np.asarray(
+            self.basis.left @ weights.reshape(len(weights), math.prod(shape))
+        ).reshape(-1, *shape)
 
     def _unfittable(self, labels: FloatArray) -> FloatArray:
         """``N labels``, which is the same for every penalty."""
@@ -141,7 +153,9 @@ class RidgePath:
     @cached_property
     def _n_diagonal(self) -> FloatArray:
         gaps = 1 - self.rows.constant**2 - np.vecdot(self.basis.left, self.basis.left)
-        return np.asarray(gaps * ((np.abs(gaps) > _ZERO_LEVERAGE_GAP) & (not self.interpolates)))[:, None]
+        return np.asarray(gaps * ((np.abs(gaps) > _ZERO_LEVERAGE_GAP) & (not self.interpolates)))[
+            :, None
+        ]
 
 
 def groups_by_size(groups: IntArray) -> list[IntArray]:

@@ -99,7 +99,9 @@ def self_train(rows: Labelled, ridges: FloatArray, batches: Iterable[Batch]) -> 
 
     coefs, igcv, loo, idle_rounds = [], [], [], []
     previous = basis[:, :1]
-    for index, carried in enumerate(generations(np.column_stack([basis, np.zeros(len(basis))]), batches)):
+    for index, carried in enumerate(
+        generations(np.column_stack([basis, np.zeros(len(basis))]), batches)
+    ):
         basis = carried[:, :-1]
         coefs.append(basis @ weights + carried[:, -1:])
         probe = basis.sum(axis=1)
@@ -116,13 +118,19 @@ def self_train(rows: Labelled, ridges: FloatArray, batches: Iterable[Batch]) -> 
             igcv.append(unknown)
             loo.append(_recentre(rows, residuals + _group_influence(teacher, held_out, X @ basis)))
         else:
-            own = np.einsum("ij,ji->i", X, basis)[:, None] if per_label else _own_influence(teacher, basis, index)
+            own = (
+                np.einsum("ij,ji->i", X, basis)[:, None]
+                if per_label
+                else _own_influence(teacher, basis, index)
+            )
             igcv.append((residuals + own.mean(axis=0) * gcv_residuals) * len(y) / rows.n_free)
             loo.append(_recentre(rows, residuals + own * held_out))
 
     igcv_residuals, loo_residuals = np.stack(igcv, axis=2), np.stack(loo, axis=2)
     surface = Surface(ridges, rows.mean_square(igcv_residuals), rows.mean_square(loo_residuals))
-    return Paths(np.stack(coefs).transpose(2, 0, 1), igcv_residuals, loo_residuals, surface, idle_rounds)
+    return Paths(
+        np.stack(coefs).transpose(2, 0, 1), igcv_residuals, loo_residuals, surface, idle_rounds
+    )
 
 
 def _own_influence(teacher: RidgePath, basis: FloatArray, round_: int) -> FloatArray:
@@ -137,7 +145,9 @@ def _group_influence(teacher: RidgePath, held_out: FloatArray, scores: FloatArra
     """How much each row's prediction owes to its own group's labels."""
     rows = teacher.rows
     columns = [
-        np.vecdot(scores, (rows.sum_groups(teacher.basis.left * residuals[:, None]) * gains)[rows.groups])
+        np.vecdot(
+            scores, (rows.sum_groups(teacher.basis.left * residuals[:, None]) * gains)[rows.groups]
+        )
         for residuals, gains in zip(held_out.T, teacher.gains.T, strict=True)
     ]
     return np.stack(columns, axis=1)
@@ -164,13 +174,21 @@ def best_round(rows: Labelled, paths: Paths, criterion: str) -> BestRound:
     best, residuals = _pick_best(rows, judged.reshape(len(loo), -1), loo.reshape(len(loo), -1))
     _, teacher_residuals = _pick_best(rows, judged[..., 0], loo[..., 0])
     ridge, round_ = divmod(best, loo.shape[2])
-    held_out, teacher_held_out = (rows.predictions(rows.y, each) for each in (residuals, teacher_residuals))
+    held_out, teacher_held_out = (
+        rows.predictions(rows.y, each) for each in (residuals, teacher_residuals)
+    )
     return BestRound(
-        float(paths.surface.ridges[ridge]), round_, paths.coefs[ridge, round_].copy(), held_out, teacher_held_out
+        float(paths.surface.ridges[ridge]),
+        round_,
+        paths.coefs[ridge, round_].copy(),
+        held_out,
+        teacher_held_out,
     )
 
 
-def _pick_best(rows: Labelled, criterion: FloatArray, held_out: FloatArray) -> tuple[int, FloatArray]:
+def _pick_best(
+    rows: Labelled, criterion: FloatArray, held_out: FloatArray
+) -> tuple[int, FloatArray]:
     """The column whose `criterion` residuals are least, and held-out residuals that allow for the choice.
 
     Each group's residuals come from the column that the other groups would have picked.

@@ -14,7 +14,9 @@ class Sample:
     def __init__(self, size: int, n_features: int) -> None:
         self.n_seen = 0
         self._size = size
-        self._rng = np.random.default_rng(0)  # an even stride could fall in step with a pattern in the rows
+        self._rng = np.random.default_rng(
+            0
+        )  # an even stride could fall in step with a pattern in the rows
         self._rows, self._keys = [np.zeros((0, n_features))], np.zeros(0)
         self._highest_key = 1.0
 

@@ -11,7 +11,9 @@ from selftrain.learning.views.spectra import find_band
 
 _MIN_FLAT_COLUMNS = 10  # fewer can be equal by chance
 _MOST_EXTREME = 0.25  # of the rows; if more hold an extreme value, such values are ordinary
-_SMALLEST_CLUSTER = 0.02  # as a share of the rows; far rows that are at least this many are a batch, and no failure
+_SMALLEST_CLUSTER = (
+    0.02  # as a share of the rows; far rows that are at least this many are a batch, and no failure
+)
 _ISOLATION = 6  # the squared distance to such a cluster, over that between typical rows
 _GAP = 0.6  # the distance to one neighbour over that to the next
 _APART = 6
@@ -34,7 +36,9 @@ def find_failed(numbers: FloatArray, encoded: Encoded) -> BoolArray:
     if stop:
         steps = np.diff(X[:, start:stop])
         spreads = np.subtract(*np.quantile(steps[:100], [0.75, 0.25], axis=0))
-        is_isolated |= _is_isolated(unit_scale(np.maximum(spreads, np.median(spreads)), steps[0])(steps))
+        is_isolated |= _is_isolated(
+            unit_scale(np.maximum(spreads, np.median(spreads)), steps[0])(steps)
+        )
     failed[~failed] = is_isolated
     return np.asarray(failed)
 
@@ -47,7 +51,10 @@ def _is_flat(numbers: FloatArray) -> BoolArray:
 def _is_isolated(X: FloatArray) -> BoolArray:
     own = Comparison(X, X, centre=True)
     rank = max(int(_SMALLEST_CLUSTER * len(X)), 3)
-    return np.asarray(np.partition(own.squared_distances, rank)[:, rank] > _ISOLATION * own.median_squared_distance)
+    return np.asarray(
+        np.partition(own.squared_distances, rank)[:, rank]
+        > _ISOLATION * own.median_squared_distance
+    )
 
 
 def separations(X: FloatArray) -> IntArray:
@@ -58,7 +65,10 @@ def separations(X: FloatArray) -> IntArray:
     result = np.where(np.eye(len(X), dtype=bool), 0, _APART).astype(np.int8)
     if len(X) == 1:
         return result
-    for features in [X - X.mean(axis=0), *likenesses(X)]:  # standardising can drown a likeness in noise
+    for features in [
+        X - X.mean(axis=0),
+        *likenesses(X),
+    ]:  # standardising can drown a likeness in noise
         neighbours, distances = nearest(features)
         ranks = np.arange(1, neighbours.shape[1] + 1)
         before_gap = count_before_gap(distances[:, :-1] < _GAP * distances[:, 1:])

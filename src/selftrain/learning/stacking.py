@@ -25,7 +25,10 @@ class Stack(NamedTuple):
 
     @property
     def named_weights(self) -> dict[str, float]:
-        return {each.member.name: float(weight) for each, weight in zip(self.candidates, self.weights, strict=True)}
+        return {
+            each.member.name: float(weight)
+            for each, weight in zip(self.candidates, self.weights, strict=True)
+        }
 
 
 def stack(rows: Labelled, candidates: list[Candidate], *, use_evidence: bool) -> Stack:
@@ -33,7 +36,9 @@ def stack(rows: Labelled, candidates: list[Candidate], *, use_evidence: bool) ->
     predictions = np.column_stack([candidate.held_out for candidate in candidates])
     residuals = (rows.y[:, None] - predictions) * rows.roots[:, None]
     # Rows of one batch are neither copies of each other nor independent.
-    n_independent = rows.n_groups if rows.groups_are_samples else np.sqrt(rows.n_groups * len(rows.y))
+    n_independent = (
+        rows.n_groups if rows.groups_are_samples else np.sqrt(rows.n_groups * len(rows.y))
+    )
     whole, without = np.full(len(candidates), -np.inf), np.full(predictions.shape, -np.inf)
     for index, candidate in enumerate(candidates):
         if use_evidence and candidate.evidence:
@@ -43,7 +48,12 @@ def stack(rows: Labelled, candidates: list[Candidate], *, use_evidence: bool) ->
     for held in rows.folds(N_FOLDS):
         weights_without[held] = _weigh(residuals[~held], without[held], n_independent)
     held_out = np.vecdot(predictions, weights_without)
-    return Stack(candidates, weights, held_out, np.vecdot(np.square(predictions - held_out[:, None]), weights_without))
+    return Stack(
+        candidates,
+        weights,
+        held_out,
+        np.vecdot(np.square(predictions - held_out[:, None]), weights_without),
+    )
 
 
 def _weigh(residuals: FloatArray, evidence: FloatArray, n_independent: float) -> FloatArray:

@@ -19,7 +19,9 @@ _CANDIDATES = 1000  # rows compared at a time. The best of a larger pool are har
 _PICKS = 200  # from them
 
 
-def suggest_rows(X: ArrayLike, n_rows: int, y: ArrayLike | None = None, groups: ArrayLike | None = None) -> IntArray:
+def suggest_rows(
+    X: ArrayLike, n_rows: int, y: ArrayLike | None = None, groups: ArrayLike | None = None
+) -> IntArray:
     """Choose the rows whose labels would most improve predictions for all the rows.
 
     The choice is deterministic. It leaves out failed scans, and replicates of labelled or chosen rows.
@@ -52,11 +54,18 @@ def suggest_rows(X: ArrayLike, n_rows: int, y: ArrayLike | None = None, groups: 
     """
     table = _check_table(X)
     n_rows = check_count("n_rows", n_rows, high=MAX_ROWS)
-    is_labelled, samples = _find_labelled(y, table.shape[0]), _number_samples(groups, table.shape[0])
+    is_labelled, samples = (
+        _find_labelled(y, table.shape[0]),
+        _number_samples(groups, table.shape[0]),
+    )
     if n_rows > (n_unlabelled := int((~is_labelled).sum())):
-        raise ValueError(f"{n_rows:,} rows were asked for, but only {n_unlabelled:,} lack a label. Ask for fewer.")
+        raise ValueError(
+            f"{n_rows:,} rows were asked for, but only {n_unlabelled:,} lack a label. Ask for fewer."
+        )
 
-    order = np.random.default_rng(0).permutation(len(samples))  # an even stride could fall in step with a pattern
+    order = np.random.default_rng(0).permutation(
+        len(samples)
+    )  # an even stride could fall in step with a pattern
     labelled, waiting, chosen = order[is_labelled[order]], order[~is_labelled[order]], order[:0]
     while len(chosen) < n_rows:
         known = np.concatenate([chosen[::-1], labelled])
@@ -72,7 +81,10 @@ def suggest_rows(X: ArrayLike, n_rows: int, y: ArrayLike | None = None, groups: 
         values, is_failed = _encode(table, rows)
         rows, n_picks = rows[~is_failed], min(n_rows - len(chosen), _PICKS)
         picks, left = _choose(values[~is_failed], np.isin(rows, known), samples[rows], n_picks)
-        chosen, waiting = np.append(chosen, rows[picks]), np.append(waiting[_CANDIDATES:], rows[left])
+        chosen, waiting = (
+            np.append(chosen, rows[picks]),
+            np.append(waiting[_CANDIDATES:], rows[left]),
+        )
     return chosen
 
 
@@ -81,7 +93,9 @@ def _check_table(X: Any) -> Any:
     if not isinstance(table, pd.DataFrame):
         table = table.tocsr() if is_sparse(table) else np.asarray(table)
     if table.ndim != 2 or not all(table.shape):
-        raise ValueError(f"X must have a row for each sample and a column for each feature; got shape {table.shape}.")
+        raise ValueError(
+            f"X must have a row for each sample and a column for each feature; got shape {table.shape}."
+        )
     return table
 
 
@@ -90,7 +104,9 @@ def _find_labelled(y: Any, n: int) -> BoolArray:
         return np.zeros(n, dtype=bool)
     is_missing = np.ma.filled(np.ma.asarray(pd.isna(y)), True)
     if is_missing.shape[:1] != (n,):
-        raise ValueError(f"X has {n} rows and y has shape {is_missing.shape}. Give y a NaN for each unlabelled row.")
+        raise ValueError(
+            f"X has {n} rows and y has shape {is_missing.shape}. Give y a NaN for each unlabelled row."
+        )
     return np.asarray(~is_missing.reshape(n, -1).any(axis=1))
 
 
@@ -98,9 +114,13 @@ def _number_samples(groups: Any, n: int) -> IntArray:
     if groups is None:
         return np.arange(n)
     if np.shape(groups) != (n,):
-        raise ValueError(f"groups must have one entry for each of {n} rows; got shape {np.shape(groups)}.")
+        raise ValueError(
+            f"groups must have one entry for each of {n} rows; got shape {np.shape(groups)}."
+        )
     numbers = pd.factorize(np.asarray(groups, dtype=object))[0]
-    return np.where(numbers < 0, n + np.arange(n), numbers)  # a row with no group is a sample of its own
+    return np.where(
+        numbers < 0, n + np.arange(n), numbers
+    )  # a row with no group is a sample of its own
 
 
 def _encode(table: Any, rows: IntArray) -> tuple[FloatArray, BoolArray]:
@@ -114,7 +134,9 @@ def _encode(table: Any, rows: IntArray) -> tuple[FloatArray, BoolArray]:
     return encoded.values, find_failed(numbers, encoded)
 
 
-def _choose(X: FloatArray, is_known: BoolArray, samples: IntArray, n_picks: int) -> tuple[list[int], BoolArray]:
+def _choose(
+    X: FloatArray, is_known: BoolArray, samples: IntArray, n_picks: int
+) -> tuple[list[int], BoolArray]:
     """The rows picked, and which could still be."""
     picks: list[int] = []
     if is_known.all():
@@ -125,7 +147,9 @@ def _choose(X: FloatArray, is_known: BoolArray, samples: IntArray, n_picks: int)
     while len(picks) < n_picks and from_chosen.any():
         # A neighbour of a chosen row may be its replicate, so it waits until no row is farther.
         gains = np.where(from_chosen == from_chosen.max(), uncertainty.gains(), -np.inf)
-        pick = int(np.argmax(gains >= gains.max() - 1e-9 * abs(gains.max())))  # rounding must not break a tie
+        pick = int(
+            np.argmax(gains >= gains.max() - 1e-9 * abs(gains.max()))
+        )  # rounding must not break a tie
         uncertainty.label(pick)
         from_chosen = np.minimum(from_chosen, apart[pick])
         picks.append(pick)

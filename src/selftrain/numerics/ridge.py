@@ -103,7 +103,9 @@ def ridge_fit(X: ArrayLike, y: ArrayLike, ridge: float) -> FloatArray:
     """
     rows, labels = check_floats("X", X, 2), check_floats("y", y, 1, 2)
     if len(rows) != len(labels) or not len(rows):
-        raise ValueError(f"X and y must have the same, positive number of rows; got {len(rows)} and {len(labels)}.")
+        raise ValueError(
+            f"X and y must have the same, positive number of rows; got {len(rows)} and {len(labels)}."
+        )
     return RidgeSolver(rows, len(rows) * check_number("ridge", ridge)).solve(labels)
 
 
@@ -152,5 +154,7 @@ def project_onto_rows(X: ArrayLike, vectors: ArrayLike) -> FloatArray:
     """
     rows, values = check_floats("X", X, 2), check_floats("vectors", vectors, 1, 2)
     if len(values) != rows.shape[1]:
-        raise ValueError(f"vectors must have {rows.shape[1]} rows, one for each column of X; got {len(values)}.")
+        raise ValueError(
+            f"vectors must have {rows.shape[1]} rows, one for each column of X; got {len(values)}."
+        )
     return RidgeSolver(rows, 0.0).solve(rows @ values)

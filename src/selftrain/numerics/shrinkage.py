@@ -7,7 +7,9 @@ import numpy as np
 from selftrain.checks import FloatArray
 
 
-def effective_ridge(variances: FloatArray, n_samples: float, ridge: float, counts: FloatArray | None = None) -> float:
+def effective_ridge(
+    variances: FloatArray, n_samples: float, ridge: float, counts: FloatArray | None = None
+) -> float:
     """Solve ``n - sum(s / (s + tau)) = n ridge / tau`` for tau; `counts` are multiplicities.
 
     A round keeps, on average, the share ``s / (s + tau)`` of a direction with variance s.

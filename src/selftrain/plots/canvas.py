@@ -14,7 +14,15 @@ from matplotlib.ticker import MaxNLocator
 
 from selftrain.output import atomic_path
 
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")  # Okabe and Ito's
+COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#000000",
+)  # Okabe and Ito's
 _UNLABELLED = re.compile(r"|_nolegend_|_(child|container|line)\d+")  # Matplotlib's own names
 
 
@@ -34,7 +42,10 @@ def labelled_axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
 def unused_colour(ax: Axes) -> str:
     """The first of `COLOURS` that no line has. After those, hues that step by the golden ratio never recur."""
     used = {to_hex(line.get_color()) for line in ax.lines}
-    more = (to_hex(colorsys.hsv_to_rgb((0.76 + 0.618034 * k) % 1, 0.75, (0.6, 0.85, 0.45)[k % 3])) for k in count())
+    more = (
+        to_hex(colorsys.hsv_to_rgb((0.76 + 0.618034 * k) % 1, 0.75, (0.6, 0.85, 0.45)[k % 3]))
+        for k in count()
+    )
     return next(colour for colour in chain(COLOURS, more) if colour.lower() not in used)
 
 
@@ -43,7 +54,9 @@ def show_legend(ax: Axes) -> Axes:
     drawn: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
     handles = [each for each in drawn if not _UNLABELLED.fullmatch(str(each.get_label() or ""))]
     if handles:
-        legend = ax.legend(handles, ["label"] * len(handles), frameon=False, ncols=1 + len(handles) // 11)
+        legend = ax.legend(
+            handles, ["label"] * len(handles), frameon=False, ncols=1 + len(handles) // 11
+        )
         for text, handle in zip(legend.get_texts(), handles, strict=True):
             text.set(text=handle.get_label(), parse_math=False)
     return ax

@@ -17,7 +17,10 @@ from selftrain.research.theory.curve import PredictedRisk, RiskCurve
 
 
 def plot_risk(
-    *results: PredictedRisk | SimulatedRisk, label: str | None = None, color: str | None = None, ax: Axes | None = None
+    *results: PredictedRisk | SimulatedRisk,
+    label: str | None = None,
+    color: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Risk by round, or by position in a list of fits, for one setting. A star marks theory's best.
 
@@ -42,8 +45,12 @@ def plot_risk(
     >>> st.plot_risk(st.deterministic_risk(*case), st.simulate_risk(*case, rng=0)).get_ylabel()
     'risk'
     """
-    if not results or not all(isinstance(result, PredictedRisk | SimulatedRisk) for result in results):
-        raise ValueError("plot_risk takes results of deterministic_risk or simulate_risk. Call those first.")
+    if not results or not all(
+        isinstance(result, PredictedRisk | SimulatedRisk) for result in results
+    ):
+        raise ValueError(
+            "plot_risk takes results of deterministic_risk or simulate_risk. Call those first."
+        )
     ax = labelled_axes(ax, "round", "risk")
     color, n_before = color or unused_colour(ax), len(ax.lines)
     for result in results:
@@ -51,7 +58,9 @@ def plot_risk(
             _draw_simulation(ax, result, color)
         elif np.isfinite(result.total).any():
             ax.plot(result.total, color=color, label="theory")
-            ax.plot(result.best_round, result.total[result.best_round], "*", color=color, markersize=13)
+            ax.plot(
+                result.best_round, result.total[result.best_round], "*", color=color, markersize=13
+            )
     if label is not None:
         for index, line in enumerate(ax.lines[n_before:]):
             line.set_label("" if index else label)
@@ -64,7 +73,12 @@ def _draw_simulation(ax: Axes, result: SimulatedRisk, color: str) -> None:
         trials = np.where(result.has_mean, result.risks, np.nan)
         _draw_band(ax, trials, color=color, label=name, marker="o", linestyle="none")
     if not result.has_mean.all():
-        ax.plot(np.where(result.has_mean, np.nan, result.median), "x", color=color, label="median of simulation")
+        ax.plot(
+            np.where(result.has_mean, np.nan, result.median),
+            "x",
+            color=color,
+            label="median of simulation",
+        )
 
 
 def plot_parts(curve: PredictedRisk, *, ax: Axes | None = None) -> Axes:
@@ -97,7 +111,9 @@ def plot_parts(curve: PredictedRisk, *, ax: Axes | None = None) -> Axes:
     return show_legend(ax)
 
 
-def plot_filter(curve: RiskCurve, rounds: Sequence[int] | None = None, *, ax: Axes | None = None) -> Axes:
+def plot_filter(
+    curve: RiskCurve, rounds: Sequence[int] | None = None, *, ax: Axes | None = None
+) -> Axes:
     """The share of signal that survives along each eigendirection, for some rounds.
 
     Parameters
@@ -123,10 +139,16 @@ def plot_filter(curve: RiskCurve, rounds: Sequence[int] | None = None, *, ax: Ax
     ax = labelled_axes(ax, "eigenvalue", "share of signal that survives")
     order = np.argsort(curve.eigenvalues)[np.count_nonzero(curve.eigenvalues == 0) :]
     shown = spread_rounds(len(curve.total) - 1) if rounds is None else rounds
-    for round_, color in zip(shown, colormaps["viridis"](np.linspace(0, 0.85, len(shown))), strict=True):
+    for round_, color in zip(
+        shown, colormaps["viridis"](np.linspace(0, 0.85, len(shown))), strict=True
+    ):
         marker = "o" if len(order) <= 30 else ""
         ax.semilogx(
-            curve.eigenvalues[order], curve.survival[round_, order], marker=marker, color=color, label=f"round {round_}"
+            curve.eigenvalues[order],
+            curve.survival[round_, order],
+            marker=marker,
+            color=color,
+            label=f"round {round_}",
         )
     return show_legend(ax)
 
@@ -183,20 +205,36 @@ def plot_surface(surface: Surface, criterion: str = "loo", *, ax: Axes | None = 
     ax = labelled_axes(ax, "round", "ridge")
     order = np.argsort(surface.ridges)
     ratios = values[order] / values.min()
-    image = ax.imshow(ratios, origin="lower", aspect="auto", cmap="viridis_r", vmax=min(ratios.max(), 2))
+    image = ax.imshow(
+        ratios, origin="lower", aspect="auto", cmap="viridis_r", vmax=min(ratios.max(), 2)
+    )
     ax.figure.colorbar(image, ax=ax, label=f"{criterion} over its minimum", extend="max")
     ticks = range(0, len(order), max(len(order) // 6, 1))
     ax.set_yticks(ticks, [f"{surface.ridges[order[tick]]:.2g}" for tick in ticks])
-    ax.plot(*np.unravel_index(ratios.argmin(), ratios.shape)[::-1], "*", color="black", markersize=13)
+    ax.plot(
+        *np.unravel_index(ratios.argmin(), ratios.shape)[::-1], "*", color="black", markersize=13
+    )
     return ax
 
 
 def _draw_band(ax: Axes, trials: FloatArray, **style: Any) -> None:
     mean, margin = trials.mean(axis=0), 2 * standard_error(trials)
     ax.plot(mean, markersize=3.5, **style)
-    ax.fill_between(np.arange(len(mean)), mean - margin, mean + margin, color=style["color"], alpha=0.2, linewidth=0)
+    ax.fill_between(
+        np.arange(len(mean)),
+        mean - margin,
+        mean + margin,
+        color=style["color"],
+        alpha=0.2,
+        linewidth=0,
+    )
 
 
 def spread_rounds(last_round: ArrayLike) -> list[int]:
     """Up to five rounds, closer together at the start, where the most changes."""
-    return sorted({round(float(share)) for share in np.array([0, 0.05, 0.15, 0.4, 1]) * np.asarray(last_round)})
+    return sorted(
+        {
+            round(float(share))
+            for share in np.array([0, 0.05, 0.15, 0.4, 1]) * np.asarray(last_round)
+        }
+    )

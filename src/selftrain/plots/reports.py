@@ -45,10 +45,18 @@ def draw_evaluation(report: Facts, points: list[Points]) -> Figure:
     for target, own, axes in zip(report["targets"], points, rows, strict=False):
         _draw_agreement(axes[0], target, own, "prediction")
         promised = math.sqrt(target["promised_mse"])
-        errors = {"promised": (promised, target["promised_standard_error"] / (2 * promised or 1))} | _errors(target)
-        verdict = "as promised" if target["verdict"] == "as promised" else f"{target['verdict']} the promise"
+        errors = {
+            "promised": (promised, target["promised_standard_error"] / (2 * promised or 1))
+        } | _errors(target)
+        verdict = (
+            "as promised"
+            if target["verdict"] == "as promised"
+            else f"{target['verdict']} the promise"
+        )
         _draw_errors(axes[1], errors, f"The error is {verdict}")
-        _draw_intervals(axes[2], own, f"{100 * report['coverage']:g}% intervals held {target['covered']:.0%}")
+        _draw_intervals(
+            axes[2], own, f"{100 * report['coverage']:g}% intervals held {target['covered']:.0%}"
+        )
     return figure
 
 
@@ -72,7 +80,8 @@ def _telling_parts(names: list[str], limit: int) -> list[str]:
         pieces = [re.findall(r"[^\W_]+[\W_]*|[\W_]+", name) for name in names]
         shared = set(pieces[0]).intersection(*pieces)
         names = [
-            "".join(word for word in words if word not in shared).strip(" _") or "".join(words) for words in pieces
+            "".join(word for word in words if word not in shared).strip(" _") or "".join(words)
+            for words in pieces
         ]
     return [_short(name, limit) for name in names]
 
@@ -96,14 +105,19 @@ def _draw_agreement(ax: Axes, target: Facts, points: Points, y_label: str) -> No
 
 
 def _errors(target: Facts) -> dict[str, tuple[float, float]]:
-    return {_PREDICTORS[name]: (each["rmse"], each["rmse_standard_error"]) for name, each in target["measures"].items()}
+    return {
+        _PREDICTORS[name]: (each["rmse"], each["rmse_standard_error"])
+        for name, each in target["measures"].items()
+    }
 
 
 def _draw_errors(ax: Axes, errors: dict[str, tuple[float, float]], title: str) -> None:
     heights, spreads = np.nan_to_num(list(errors.values())).T
     colours = [COLOURS[0] if name == _PREDICTORS["model"] else "silver" for name in errors]
     bars = ax.bar(list(errors), heights, yerr=spreads, color=colours, capsize=4)
-    ax.bar_label(bars, fmt=lambda value: f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}", padding=2)
+    ax.bar_label(
+        bars, fmt=lambda value: f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}", padding=2
+    )
     ax.margins(y=0.12)
     ax.set(ylabel="RMSE, with one standard error", title=title)
 
@@ -111,7 +125,9 @@ def _draw_errors(ax: Axes, errors: dict[str, tuple[float, float]], title: str) -
 def _draw_reliance(ax: Axes, relied_on: Facts) -> None:
     """Names go down the side, where long ones cannot overprint."""
     columns, bands = relied_on["columns"][: 4 if relied_on["bands"] else None], relied_on["bands"]
-    ends = _telling_parts([band[end] for band in bands for end in ("first", "last")], _MAX_NAME // 2)
+    ends = _telling_parts(
+        [band[end] for band in bands for end in ("first", "last")], _MAX_NAME // 2
+    )
     names = _telling_parts([column["name"] for column in columns], _MAX_NAME)
     names += [f"{first} to {last}" for first, last in zip(ends[::2], ends[1::2], strict=True)]
     ax.barh(range(len(names)), [each["share"] for each in columns + bands], color=COLOURS[2])
@@ -124,12 +140,19 @@ def _draw_reliance(ax: Axes, relied_on: Facts) -> None:
 
 def _draw_rounds(ax: Axes, target: Facts) -> None:
     labelled_axes(ax, "round", "mean squared error")
-    for key, label, style, colour in [("loo", "leave-one-out", "s-", COLOURS[1]), ("igcv", "iGCV", "o:", COLOURS[4])]:
+    for key, label, style, colour in [
+        ("loo", "leave-one-out", "s-", COLOURS[1]),
+        ("igcv", "iGCV", "o:", COLOURS[4]),
+    ]:
         if np.isfinite(target["rounds"][key]).any():
             ax.plot(target["rounds"][key], style, color=colour, label=label)
     ax.axhline(target["ridge_mse"], color="black", linestyle="--", label="ridge alone")
     ax.axhline(target["mse"], color=COLOURS[0], label="this model")
-    ax.set(title="The paper's rounds", xlim=(-0.2, max(len(target["rounds"]["loo"]), 2) - 0.8), ylim=(0, None))
+    ax.set(
+        title="The paper's rounds",
+        xlim=(-0.2, max(len(target["rounds"]["loo"]), 2) - 0.8),
+        ylim=(0, None),
+    )
     show_legend(ax)
 
 
@@ -139,11 +162,15 @@ def _draw_intervals(ax: Axes, points: Points, title: str) -> None:
     lower, upper = (points.intervals - points.predictions[:, None])[order].T
     errors, places = (points.labels - points.predictions)[order], np.arange(1, len(order) + 1)
     if np.isfinite(upper).all():
-        ax.stairs(upper, np.arange(len(order) + 1) + 0.5, baseline=lower, fill=True, color="gainsboro")
+        ax.stairs(
+            upper, np.arange(len(order) + 1) + 0.5, baseline=lower, fill=True, color="gainsboro"
+        )
     ax.axhline(0, color="grey", linewidth=1)
     is_inside = (lower <= errors) & (errors <= upper)
     for rows, colour in [(is_inside, COLOURS[0]), (~is_inside, COLOURS[1])]:
         ax.plot(places[rows], errors[rows], "o", color=colour, markersize=4, alpha=0.7)
     ax.use_sticky_edges = False
     ax.locator_params("x", integer=True)
-    ax.set(xlabel="rows, from the narrowest interval", ylabel="lab value minus prediction", title=title)
+    ax.set(
+        xlabel="rows, from the narrowest interval", ylabel="lab value minus prediction", title=title
+    )

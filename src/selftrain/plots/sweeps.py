@@ -21,7 +21,12 @@ _AXIS_NAMES = {"aspect_ratio": "p/n", "spikes": "spike"}
 
 
 def plot_sweep(
-    table: "DataFrame", x: str = "round", by: str | None = None, *, build: Build = make_case, ax: Axes | None = None
+    table: "DataFrame",
+    x: str = "round",
+    by: str | None = None,
+    *,
+    build: Build = make_case,
+    ax: Axes | None = None,
 ) -> Axes:
     """A sweep's risk against one of its columns. A cross marks the median of a risk that has no mean.
 
@@ -51,7 +56,9 @@ def plot_sweep(
     if not set(keys) <= set(table.columns):
         raise ValueError(f"table must have the columns {keys}; it has {list(table.columns)}.")
     if table.duplicated(keys).any():
-        raise ValueError(f"table varies in more than {keys}. Select rows so that each point appears once.")
+        raise ValueError(
+            f"table varies in more than {keys}. Select rows so that each point appears once."
+        )
     ax, tracer = labelled_axes(ax, _AXIS_NAMES.get(x, x), "risk"), Tracer(build, x)
     curves = [(None, table)] if by is None else list(table.groupby(by, sort=False, dropna=False))
     names = [""] if by is None else _names(_AXIS_NAMES.get(by, by), [value for value, _ in curves])
@@ -66,10 +73,15 @@ def plot_sweep(
 def _names(column: str, values: list[Any]) -> list[str]:
     """Numbers get as many digits as it takes to tell them apart."""
     for digits in range(4, 18):
-        shown = [f"{value:.{digits}g}" if isinstance(value, float) else str(value) for value in values]
+        shown = [
+            f"{value:.{digits}g}" if isinstance(value, float) else str(value) for value in values
+        ]
         if len(set(shown)) == len(shown):
             break
-    return [text if isinstance(value, str) else f"{column} = {text}" for value, text in zip(values, shown, strict=True)]
+    return [
+        text if isinstance(value, str) else f"{column} = {text}"
+        for value, text in zip(values, shown, strict=True)
+    ]
 
 
 def _draw_theory(ax: Axes, curve: "DataFrame", x: str, tracer: Tracer, color: str) -> Line2D:
@@ -82,7 +94,9 @@ def _draw_theory(ax: Axes, curve: "DataFrame", x: str, tracer: Tracer, color: st
     return line
 
 
-def _draw_simulation(ax: Axes, curve: "DataFrame", x: str, *, label: str, color: str, marker: str) -> bool:
+def _draw_simulation(
+    ax: Axes, curve: "DataFrame", x: str, *, label: str, color: str, marker: str
+) -> bool:
     """Return whether there was any mean to draw."""
     shown = curve.iloc[:: 1 + len(curve) // 30] if x == "round" else curve
     has_median = shown["median"].notna() if "median" in shown else np.zeros(len(shown), dtype=bool)
@@ -91,15 +105,31 @@ def _draw_simulation(ax: Axes, curve: "DataFrame", x: str, *, label: str, color:
     points = shown[~has_median & np.isfinite(shown["theory"]) & shown["simulated"].notna()]
     if len(points):
         bars = 2 * points["standard_error"] if points["standard_error"].notna().any() else None
-        style: dict[str, Any] = {"markersize": 4.5, "fillstyle": "none", "linestyle": "none", "capsize": 2}
+        style: dict[str, Any] = {
+            "markersize": 4.5,
+            "fillstyle": "none",
+            "linestyle": "none",
+            "capsize": 2,
+        }
         ax.errorbar(
-            points[x], points["simulated"], bars, elinewidth=1, label=label, color=color, marker=marker, **style
+            points[x],
+            points["simulated"],
+            bars,
+            elinewidth=1,
+            label=label,
+            color=color,
+            marker=marker,
+            **style,
         )
     return len(points) > 0
 
 
 def plot_aspect_ratio(
-    table: "DataFrame", rounds: Sequence[int] | None = None, *, build: Build = make_case, ax: Axes | None = None
+    table: "DataFrame",
+    rounds: Sequence[int] | None = None,
+    *,
+    build: Build = make_case,
+    ax: Axes | None = None,
 ) -> Axes:
     """Risk against p/n, on a log scale, for some rounds of a sweep over `aspect_ratio`.
 
@@ -122,7 +152,9 @@ def plot_aspect_ratio(
     >>> st.plot_aspect_ratio(table, rounds=[0, 2]).get_xlabel()
     'p/n'
     """
-    chosen = table[table["round"].isin(spread_rounds(table["round"].max()) if rounds is None else rounds)]
+    chosen = table[
+        table["round"].isin(spread_rounds(table["round"].max()) if rounds is None else rounds)
+    ]
     ax = plot_sweep(chosen, "aspect_ratio", "round", build=build, ax=ax)
     ax.set_yscale("log")
     return ax

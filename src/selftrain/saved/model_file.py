@@ -22,17 +22,23 @@ def write_model_file(contents: Contents, path: str | os.PathLike[str]) -> None:
     content = {"format": FORMAT, "version": VERSION} | version_2.write(contents)
     text = json.dumps(content | {"sha256": _checksum(content)}) + "\n"
     if len(text) > MAX_BYTES:
-        raise ValueError(f"The model is over the limit of {MAX_BYTES // GIB} GiB for a file. Keep fewer features.")
+        raise ValueError(
+            f"The model is over the limit of {MAX_BYTES // GIB} GiB for a file. Keep fewer features."
+        )
     with atomic_path(path) as temporary:
         temporary.write_text(text, encoding="ascii")
 
 
 def read_model_file(path: str | os.PathLike[str]) -> Contents:
     path = Path(path)
-    damaged = f"{path} is damaged, or is not a selftrain model. Restore it, or run selftrain fit again."
+    damaged = (
+        f"{path} is damaged, or is not a selftrain model. Restore it, or run selftrain fit again."
+    )
     try:
         content = json.loads(path.read_bytes()) if path.stat().st_size <= MAX_BYTES else {}
-        version = check_count("version", content["version"]) if content["format"] == FORMAT else None
+        version = (
+            check_count("version", content["version"]) if content["format"] == FORMAT else None
+        )
         if version in _READERS and content.pop("sha256") == _checksum(content):
             return _READERS[version](content)
     except (ValueError, TypeError, LookupError, RecursionError, BaseValidationError):

@@ -70,13 +70,26 @@ class SavedModel:
         SavedModel
         """
         if not (hasattr(estimator, "error_") and estimator.__sklearn_is_fitted__()):
-            raise ValueError("estimator must be a fitted FewLabelRegressor or SelfTrainingRegressorCV.")
+            raise ValueError(
+                "estimator must be a fitted FewLabelRegressor or SelfTrainingRegressorCV."
+            )
         columns, model = estimator._columns, estimator._model
         names = [str(name) for name in (columns.names or [] if features is None else features)]
         n_targets, n_features = len(model.targets), estimator.n_features_in_
-        if isinstance(targets, str) or len(targets) != n_targets or not len(names) == len(set(names)) == n_features:
-            raise ValueError(f"targets and features must be lists of {n_targets} and {n_features} distinct names.")
-        return cls(replace(columns, names=names), list(map(str, targets)), list(map(str, id_columns)), model)
+        if (
+            isinstance(targets, str)
+            or len(targets) != n_targets
+            or not len(names) == len(set(names)) == n_features
+        ):
+            raise ValueError(
+                f"targets and features must be lists of {n_targets} and {n_features} distinct names."
+            )
+        return cls(
+            replace(columns, names=names),
+            list(map(str, targets)),
+            list(map(str, id_columns)),
+            model,
+        )
 
     @property
     def features(self) -> list[str]:
@@ -98,7 +111,9 @@ class SavedModel:
 
     def _require_linear(self) -> None:
         if not self.model.is_linear:
-            raise AttributeError("This model is not linear. Fit with --linear, or SelfTrainingRegressorCV, for one.")
+            raise AttributeError(
+                "This model is not linear. Fit with --linear, or SelfTrainingRegressorCV, for one."
+            )
 
     def predict(self, X: ArrayLike) -> FloatArray:
         """Shape (n,) for one target, else (n, targets)."""
@@ -130,8 +145,12 @@ class SavedModel:
         elif not is_sparse(X):
             X = np.asarray(X, dtype=object if self.columns.categories else None)
         if X.ndim != 2 or X.shape[1] != len(self.features):
-            raise ValueError(f"X must have rows of the model's {len(self.features)} features; got shape {X.shape}.")
-        numbers = X.tocsr() if is_sparse(X) else self.columns.to_numbers(pd.DataFrame(X, copy=False))
+            raise ValueError(
+                f"X must have rows of the model's {len(self.features)} features; got shape {X.shape}."
+            )
+        numbers = (
+            X.tocsr() if is_sparse(X) else self.columns.to_numbers(pd.DataFrame(X, copy=False))
+        )
         if self.model.is_linear:
             check_linear_values(numbers)
         return numbers
@@ -140,10 +159,16 @@ class SavedModel:
         names = pd.Index([str(name) for name in frame.columns])
         wanted = names.isin(self.features)
         if names[wanted].has_duplicates:
-            raise ValueError(f"X has two columns called {names[wanted & names.duplicated()][0]!r}. Keep one.")
+            raise ValueError(
+                f"X has two columns called {names[wanted & names.duplicated()][0]!r}. Keep one."
+            )
         positions = names[wanted].get_indexer(pd.Index(self.features))
-        if missing := [name for name, position in zip(self.features, positions, strict=True) if position < 0]:
-            raise ValueError(f"X lacks {len(missing)} of the model's features, starting with {missing[0]!r}.")
+        if missing := [
+            name for name, position in zip(self.features, positions, strict=True) if position < 0
+        ]:
+            raise ValueError(
+                f"X lacks {len(missing)} of the model's features, starting with {missing[0]!r}."
+            )
         return frame.iloc[:, np.flatnonzero(wanted)[positions]]
 
 

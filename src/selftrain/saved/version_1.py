@@ -24,10 +24,19 @@ def read(content: dict[str, Any]) -> Contents:
 
 def _target(stored: dict[str, Any], n_features: int) -> Target:
     residuals = check_floats("residuals", stored["error"]["residuals"], 1)
-    error = ErrorEstimate(**stored["error"] | {"residuals": residuals}, labelled_only_mse=stored["error"]["ridge_mse"])
+    error = ErrorEstimate(
+        **stored["error"] | {"residuals": residuals}, labelled_only_mse=stored["error"]["ridge_mse"]
+    )
     # Version 1 took its quantile at one of n_groups evenly spaced ranks, and was infinite beyond the last.
     # Keeping one score for each of those ranks gives the same intervals.
     ranks = np.ceil(np.arange(1, error.n_groups + 1) * len(residuals) / error.n_groups).astype(int)
     calibration = Calibration(np.sort(np.abs(residuals))[ranks - 1], error.n_groups)
     coef = check_floats("coef", stored["coef"], 1).reshape(n_features)
-    return Target(error, calibration, predictor=None, familiarity=None, coef=coef, intercept=float(stored["intercept"]))
+    return Target(
+        error,
+        calibration,
+        predictor=None,
+        familiarity=None,
+        coef=coef,
+        intercept=float(stored["intercept"]),
+    )

@@ -24,7 +24,9 @@ def write(contents: Contents) -> dict[str, Any]:
     references: dict[Reference, int] = {}
     views: dict[View, int] = {}
     plain, by_place = _converter(), _converter()
-    by_place.register_unstructure_hook(Reference, lambda each: references.setdefault(each, len(references)))
+    by_place.register_unstructure_hook(
+        Reference, lambda each: references.setdefault(each, len(references))
+    )
     by_place.register_unstructure_hook(View, lambda each: views.setdefault(each, len(views)))
     targets = []
     for name, target in zip(contents.targets, contents.model.targets, strict=True):
@@ -35,7 +37,9 @@ def write(contents: Contents) -> dict[str, Any]:
     return {
         "id_columns": contents.id_columns,
         "features": features,
-        "categories": {features[position]: levels for position, levels in contents.columns.categories.items()},
+        "categories": {
+            features[position]: levels for position, levels in contents.columns.categories.items()
+        },
         "targets": targets,
         "views": plain.unstructure(list(views)),
         "references": plain.unstructure(list(references)),
@@ -49,7 +53,11 @@ def read(content: dict[str, Any]) -> Contents:
     by_place.register_structure_hook(Reference, lambda place, _: references[place])
     by_place.register_structure_hook(View, lambda place, _: views[place])
     features, levels = plain.structure(content["features"], list[str]), content["categories"]
-    categories = {at: plain.structure(levels[name], list[str]) for at, name in enumerate(features) if name in levels}
+    categories = {
+        at: plain.structure(levels[name], list[str])
+        for at, name in enumerate(features)
+        if name in levels
+    }
     return Contents(
         Columns(features, categories),
         [str(target["name"]) for target in content["targets"]],
@@ -63,14 +71,18 @@ def _converter() -> Converter:
     for annotation, dtype in [(FloatArray, float), (IntArray, int)]:
         _register_array(converter, annotation, dtype)
     converter.register_unstructure_hook_func(
-        lambda annotation: annotation is Step, lambda step: {"kind": _KINDS[type(step)]} | converter.unstructure(step)
+        lambda annotation: annotation is Step,
+        lambda step: {"kind": _KINDS[type(step)]} | converter.unstructure(step),
     )
     converter.register_structure_hook_func(
-        lambda annotation: annotation is Step, lambda stored, _: converter.structure(stored, STEPS[stored["kind"]])
+        lambda annotation: annotation is Step,
+        lambda stored, _: converter.structure(stored, STEPS[stored["kind"]]),
     )
     return converter
 
 
 def _register_array(converter: Converter, annotation: object, dtype: type) -> None:
     converter.register_unstructure_hook_func(lambda other: other == annotation, np.ndarray.tolist)
-    converter.register_structure_hook_func(lambda other: other == annotation, lambda stored, _: np.array(stored, dtype))
+    converter.register_structure_hook_func(
+        lambda other: other == annotation, lambda stored, _: np.array(stored, dtype)
+    )

@@ -33,7 +33,11 @@ class Cells:
         """Each part's numbers are let go as they are added, so that a table is never held twice."""
         numbers, rest = array("d"), []
         for part in parts:
-            rest.append(replace(part, numbers=np.zeros(0), word_positions=part.word_positions + len(numbers)))
+            rest.append(
+                replace(
+                    part, numbers=np.zeros(0), word_positions=part.word_positions + len(numbers)
+                )
+            )
             numbers.frombytes(part.numbers.data.cast("B"))
         return replace(
             rest[0],
@@ -41,7 +45,10 @@ class Cells:
             numbers=np.frombuffer(numbers).reshape(-1, len(rest[0].header.names)),
             word_positions=np.concatenate([part.word_positions for part in rest]),
             word_texts=[text for part in rest for text in part.word_texts],
-            verbatim={column: [text for part in rest for text in part.verbatim[column]] for column in rest[0].verbatim},
+            verbatim={
+                column: [text for part in rest for text in part.verbatim[column]]
+                for column in rest[0].verbatim
+            },
             misfits={number: length for part in rest for number, length in part.misfits.items()},
         )
 
@@ -52,7 +59,9 @@ class Cells:
     def words(self) -> pd.DataFrame:
         """The `row`, `column` and `text` of each word, row after row."""
         rows, columns = np.divmod(self.word_positions, self.numbers.shape[1])
-        return pd.DataFrame({"row": rows, "column": columns, "text": pd.Series(self.word_texts, dtype=object)})
+        return pd.DataFrame(
+            {"row": rows, "column": columns, "text": pd.Series(self.word_texts, dtype=object)}
+        )
 
     def words_in(self, columns: Collection[int]) -> pd.DataFrame:
         return self.words[self.words["column"].isin(columns)]
@@ -67,7 +76,9 @@ class Cells:
         found = set()
         for column, places in self._words_by_column.items():
             numbers = self.numbers[~np.isnan(self.numbers[:, column]), column]
-            if len(places) > len(numbers) and len({self.word_texts[at] for at in places}) >= len(set(numbers)):
+            if len(places) > len(numbers) and len({self.word_texts[at] for at in places}) >= len(
+                set(numbers)
+            ):
                 found.add(int(column))
         return found
 
@@ -77,7 +88,9 @@ class Cells:
         is_number = ~np.isnan(self.numbers[:, column])
         texts[is_number] = list(map(as_text, self.numbers[is_number, column].tolist()))
         places = self._words_by_column.get(column, [])
-        texts[self.word_positions[places] // self.numbers.shape[1]] = [self.word_texts[at] for at in places]
+        texts[self.word_positions[places] // self.numbers.shape[1]] = [
+            self.word_texts[at] for at in places
+        ]
         return texts
 
     def text(self, column: int) -> list[str]:

@@ -33,7 +33,9 @@ _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.]\d\d?[-/.]|\.?[- ][A-Za-z]{3,9}[- ])\d{2,4})([ T].*)?|\d\d?:\d\d.*"
 )
 _DATE_HEADER = re.compile(r"(.*[ _.-])?(date|datum|datetime|timestamp)", re.IGNORECASE)
-_LEAST_DATE = 20_000  # a spreadsheet's day in 1954; 20240131 and seconds since 1970 are larger still
+_LEAST_DATE = (
+    20_000  # a spreadsheet's day in 1954; 20240131 and seconds since 1970 are larger still
+)
 _NUMBERED = re.compile(r"(.*?)(-?\d+(?:[.,]\d+)?(?:e[-+]\d+)?)(\D*|\W*cm\W+1\W*)", re.IGNORECASE)
 _WAVELENGTH_PREFIX = re.compile(r"(x|nm|wl|wn|wave\w*|abs|spc|nir|mir)?[ _.]?", re.IGNORECASE)
 _WAVELENGTH_SUFFIX = re.compile(r"[\W_]*(nm|cm\W+1)?\W*", re.IGNORECASE)
@@ -44,19 +46,35 @@ def possible_ids(header: Header, n_declared: int) -> list[int]:
     """The columns that may be IDs, going by the header alone."""
     patterns = (_ID_HEADER, _JOINED_ID_HEADER, _POSSIBLE_ID_HEADER)
     either = re.compile("|".join(pattern.pattern for pattern in patterns), re.IGNORECASE)
-    named = [column for column, name in enumerate(header.names) if either.fullmatch(name) or is_unnamed(name)]
+    named = [
+        column
+        for column, name in enumerate(header.names)
+        if either.fullmatch(name) or is_unnamed(name)
+    ]
     return sorted({*range(max(n_declared, 1)), *named[:_MAX_SUSPECTS]} - header.markers.keys())
 
 
-def find_ids(cells: Cells, n_declared: int, taken: Collection[int], y: FloatArray | None = None) -> dict[int, str]:
+def find_ids(
+    cells: Cells, n_declared: int, taken: Collection[int], y: FloatArray | None = None
+) -> dict[int, str]:
     """The columns, other than those `taken`, that name rows, each with the reason. `y` has each row's first label."""
     header = cells.header
     suspects = {*cells.verbatim, *sorted(cells.text_columns)[:_MAX_SUSPECTS]}.difference(taken)
-    reasons = {column: "ID" if column < n_declared else _why_an_id(cells, column, y) for column in sorted(suspects)}
-    if header.is_plink and (family := header.find("FID" if header.has("FID") else "#FID")) in suspects:
+    reasons = {
+        column: "ID" if column < n_declared else _why_an_id(cells, column, y)
+        for column in sorted(suspects)
+    }
+    if (
+        header.is_plink
+        and (family := header.find("FID" if header.has("FID") else "#FID")) in suspects
+    ):
         reasons[family] = PEDIGREE
     ids = {column: reason for column, reason in reasons.items() if reason}
-    if 0 in suspects and 0 not in ids and (reason := _why_numbers_are_ids(cells, y, has_other_id=bool(ids))):
+    if (
+        0 in suspects
+        and 0 not in ids
+        and (reason := _why_numbers_are_ids(cells, y, has_other_id=bool(ids)))
+    ):
         ids = {0: reason} | ids
     return ids
 
@@ -79,7 +97,9 @@ def _why_an_id(cells: Cells, column: int, y: FloatArray | None) -> str | None:
     if _JOINED_ID_HEADER.fullmatch(name):
         numbers = cells.numbers[:, column]
         is_small_count = np.fmin.reduce(numbers) <= 0 or len(distinct) < 10
-        if is_text or (is_whole and (column == 0 or not is_small_count or np.fmin.reduce(numbers) >= 100)):
+        if is_text or (
+            is_whole and (column == 0 or not is_small_count or np.fmin.reduce(numbers) >= 100)
+        ):
             return "ID"
         is_possible = True
     names_replicates = len(distinct) < len(filled) and labels_agree(texts, y)
@@ -87,7 +107,9 @@ def _why_an_id(cells: Cells, column: int, y: FloatArray | None) -> str | None:
         return "ID"
     if is_text and (len(distinct) > max(0.9 * len(texts), 1) or names_replicates):
         return "sample names"
-    return "sample names" if is_text and column == 0 and len(distinct) >= min(10, len(texts)) else None
+    return (
+        "sample names" if is_text and column == 0 and len(distinct) >= min(10, len(texts)) else None
+    )
 
 
 def _why_numbers_are_ids(cells: Cells, y: FloatArray | None, *, has_other_id: bool) -> str | None:
@@ -95,7 +117,9 @@ def _why_numbers_are_ids(cells: Cells, y: FloatArray | None, *, has_other_id: bo
     if len(cells) < 10 or not are_whole(cells, 0):
         return None
     names = sample_names(cells, 0)
-    if np.isnan(numbers := pd.Series(cells.numbers[:, 0]).ffill().to_numpy()).any() or not all(names):
+    if np.isnan(numbers := pd.Series(cells.numbers[:, 0]).ffill().to_numpy()).any() or not all(
+        names
+    ):
         return None
     steps, n_distinct = np.diff(numbers), len(set(numbers))
     if (steps == 1).all():
@@ -103,31 +127,54 @@ def _why_numbers_are_ids(cells: Cells, y: FloatArray | None, *, has_other_id: bo
     if has_other_id or _is_among_counts(cells):
         return None
     if n_distinct < len(numbers):
-        return "ID" if labels_agree(names, y) and (numbers.min() >= 100 or np.ptp(numbers) < n_distinct) else None
+        return (
+            "ID"
+            if labels_agree(names, y) and (numbers.min() >= 100 or np.ptp(numbers) < n_distinct)
+            else None
+        )
     is_serial = np.ptp(numbers) < 2 * n_distinct or (numbers.min() >= 1000 and (steps > 0).all())
     # Beside a spectrum it would be no feature anyway.
-    return "ID" if is_serial or 0 in find_values_beside_spectrum(cells, range(cells.numbers.shape[1])) else None
+    return (
+        "ID"
+        if is_serial or 0 in find_values_beside_spectrum(cells, range(cells.numbers.shape[1]))
+        else None
+    )
 
 
-def describe_doubtful_ids(cells: Cells, ids: Collection[int], reasons: Mapping[int, str]) -> list[str]:
+def describe_doubtful_ids(
+    cells: Cells, ids: Collection[int], reasons: Mapping[int, str]
+) -> list[str]:
     """Whole numbers that differ in every row may be IDs or measurements, so the user is told which they became."""
     names, notes = cells.header.names, []
     for column in sorted({*ids, *range(min(len(names), 4))}):
         name, numbers = names[column], cells.numbers[:, column]
-        is_named_id = is_unnamed(name) or _ID_HEADER.fullmatch(name) or _JOINED_ID_HEADER.fullmatch(name)
-        if is_named_id or not are_whole(cells, column) or not 10 <= len(cells) == pd.Series(numbers).nunique():
+        is_named_id = (
+            is_unnamed(name) or _ID_HEADER.fullmatch(name) or _JOINED_ID_HEADER.fullmatch(name)
+        )
+        if (
+            is_named_id
+            or not are_whole(cells, column)
+            or not 10 <= len(cells) == pd.Series(numbers).nunique()
+        ):
             continue
         if column in ids and reasons.get(column) in ("ID", "row counter"):
-            notes.append(f"{name!r} was taken for an ID. If it is a measurement, name it with --covariates.")
+            notes.append(
+                f"{name!r} was taken for an ID. If it is a measurement, name it with --covariates."
+            )
         elif column not in reasons and not _is_among_counts(cells):
-            notes.append(f"{name!r} is a feature, though it may be an ID. If it is, name it with --id or --drop.")
+            notes.append(
+                f"{name!r} is a feature, though it may be an ID. If it is, name it with --id or --drop."
+            )
     return notes
 
 
 def _is_among_counts(cells: Cells) -> bool:
     """Whether most of the columns after the first hold large whole numbers, as a detector's counts do."""
     neighbours = range(1, min(cells.numbers.shape[1], 20))
-    n_alike = sum(are_whole(cells, column) and np.fmax.reduce(cells.numbers[:, column]) >= 100 for column in neighbours)
+    n_alike = sum(
+        are_whole(cells, column) and np.fmax.reduce(cells.numbers[:, column]) >= 100
+        for column in neighbours
+    )
     return n_alike > len(neighbours) / 2
 
 
@@ -141,7 +188,10 @@ def is_related(values: FloatArray, y: FloatArray) -> bool:
 
 def are_whole(cells: Cells, column: int) -> bool:
     numbers = cells.numbers[:, column]
-    return column not in cells.text_columns and not (np.abs(numbers - np.round(np.nan_to_num(numbers))) > 0).any()
+    return (
+        column not in cells.text_columns
+        and not (np.abs(numbers - np.round(np.nan_to_num(numbers))) > 0).any()
+    )
 
 
 def is_measured(texts: Collection[str]) -> bool:
@@ -163,7 +213,11 @@ def sample_names(cells: Cells, column: int) -> list[str]:
 def name_rows(cells: Cells, ids: Collection[int]) -> list[str]:
     """By the ID column that tells most rows apart, and by text if any is. Failing that, by their numbers."""
     columns = {column: sample_names(cells, column) for column in sorted(ids)}
-    best = max(columns, key=lambda column: (column in cells.text_columns, len(set(columns[column]))), default=None)
+    best = max(
+        columns,
+        key=lambda column: (column in cells.text_columns, len(set(columns[column]))),
+        default=None,
+    )
     texts = [""] * len(cells) if best is None else columns[best]
     return [text or str(number) for text, number in zip(texts, cells.row_numbers, strict=True)]
 
@@ -201,7 +255,9 @@ def find_non_features(cells: Cells) -> dict[int, str]:
             reasons[column] = "dates"
     if header.is_plink:
         roles = {"PAT": PEDIGREE, "MAT": PEDIGREE, "PHENOTYPE": "lab value"}
-        reasons |= {column: role for name, role in roles.items() for column in header.find_all([name])}
+        reasons |= {
+            column: role for name, role in roles.items() for column in header.find_all([name])
+        }
     return reasons
 
 
@@ -214,9 +270,16 @@ def find_values_beside_spectrum(cells: Cells, columns: Collection[int]) -> list[
             families.setdefault((match[1], match[3]), {})[column] = match[2]
     if len(columns) in map(len, families.values()):
         return []  # nothing is beside it
-    spectral = [column for affixes, each in families.items() if _is_spectrum(cells, *affixes, each) for column in each]
+    spectral = [
+        column
+        for affixes, each in families.items()
+        if _is_spectrum(cells, *affixes, each)
+        for column in each
+    ]
     first, last = min(spectral, default=0), max(spectral, default=0)
-    others = [column for column in columns if not (first <= column <= last or is_unnamed(names[column]))]
+    others = [
+        column for column in columns if not (first <= column <= last or is_unnamed(names[column]))
+    ]
     if len(spectral) < max(len(others), 1):
         return []
     return [
@@ -231,7 +294,11 @@ def find_values_beside_markers(cells: Cells, columns: Collection[int]) -> list[i
     numbers = cells.numbers[:30]
     n_other = (~np.isnan(numbers) & ~np.isin(numbers, (-1, 0, 1, 2))).sum(axis=0)
     others = [column for column in sorted(columns) if n_other[column]]
-    return [column for column in others if not are_whole(cells, column)] if 20 * len(others) < len(columns) else []
+    return (
+        [column for column in others if not are_whole(cells, column)]
+        if 20 * len(others) < len(columns)
+        else []
+    )
 
 
 def _is_spectrum(cells: Cells, prefix: str, suffix: str, numbered: dict[int, str]) -> bool:

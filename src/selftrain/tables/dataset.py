@@ -69,7 +69,9 @@ def read_dataset(
     y = samples.targets(roles.targets)
     for name, column in zip(roles.targets, y.T, strict=True):
         if needs_labels and np.isnan(column).all():
-            raise ValueError(f"No row has a value for {name!r}, so there are no labelled rows. Fill some in.")
+            raise ValueError(
+                f"No row has a value for {name!r}, so there are no labelled rows. Fill some in."
+            )
     weights = None if roles.weights is None else _read_weights(samples, roles.weights, y)
     taken = header.find_all([*roles.targets, roles.weights, *roles.covariates])
     ids, row_names, groups = samples.identify(taken, y, roles.groups)
@@ -78,16 +80,26 @@ def read_dataset(
     X, more_names = read_features(samples, roles, reasons, y, unlabelled)
     y = np.pad(y, [(0, len(more_names)), (0, 0)], constant_values=np.nan)
     weights = None if weights is None else np.pad(weights, (0, len(more_names)))
-    groups = None if groups is None else np.append(groups, groups.max() + 1 + np.arange(len(more_names)))
+    groups = (
+        None if groups is None else np.append(groups, groups.max() + 1 + np.arange(len(more_names)))
+    )
     row_names += more_names
 
-    targets, covariates = (list(map(samples.spelling, names)) for names in (roles.targets, roles.covariates))
+    targets, covariates = (
+        list(map(samples.spelling, names)) for names in (roles.targets, roles.covariates)
+    )
     is_measured = ~X.columns.isin(covariates)
     kept = (X.notna().to_numpy() & is_measured).any(axis=1) | ~is_measured.any()
     if not kept.all():
         empty = np.compress(~kept, row_names).tolist()
-        notes.append(f"{len(empty):,} row(s) with no feature values were left out: {list_some(empty)}.")
-        X, y, row_names = X[kept].reset_index(drop=True), y[kept], np.compress(kept, row_names).tolist()
+        notes.append(
+            f"{len(empty):,} row(s) with no feature values were left out: {list_some(empty)}."
+        )
+        X, y, row_names = (
+            X[kept].reset_index(drop=True),
+            y[kept],
+            np.compress(kept, row_names).tolist(),
+        )
         weights, groups = (None if each is None else each[kept] for each in (weights, groups))
 
     set_aside = {
@@ -96,7 +108,9 @@ def read_dataset(
         if reason != "target" and (header.names[column] or reason != "empty")
     }
     id_columns = [header.names[column] for column in ids]
-    return Dataset(X, y, weights, groups, row_names, targets, covariates, id_columns, set_aside, notes)
+    return Dataset(
+        X, y, weights, groups, row_names, targets, covariates, id_columns, set_aside, notes
+    )
 
 
 def _read_weights(samples: Samples, name: str, y: FloatArray) -> FloatArray:

@@ -32,5 +32,7 @@ def example_table(seed: int = 0) -> pd.DataFrame:
     spectra = 0.5 + 0.02 * (amounts @ bands + 1.2 * rng.standard_normal((600, len(wavelengths))))
     sugar = 12 + amounts @ [2.0, 0.0, -1.5] + 0.4 * rng.standard_normal(600)
     sugar[40:] = np.nan
-    known = pd.DataFrame({"sample": [f"S{row:03d}" for row in range(1, 601)], "sugar": sugar.round(2)})
+    known = pd.DataFrame(
+        {"sample": [f"S{row:03d}" for row in range(1, 601)], "sugar": sugar.round(2)}
+    )
     return known.join(pd.DataFrame(spectra.round(4), columns=wavelengths.astype(str)))

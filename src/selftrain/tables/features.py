@@ -32,18 +32,28 @@ _CODE_HEADER = re.compile(
 )
 
 
-def reasons_to_set_aside(samples: Samples, roles: Roles, ids: dict[int, str], y: FloatArray) -> dict[int, str]:
+def reasons_to_set_aside(
+    samples: Samples, roles: Roles, ids: dict[int, str], y: FloatArray
+) -> dict[int, str]:
     """Why each column that is not a feature is not one. A later rule overrides an earlier."""
     cells, header = samples.cells, samples.cells.header
     everything = set(range(len(header.names)))
-    reasons = find_non_features(cells) | _unused_in_genotypes(samples, y) | samples.table.marked | ids
+    reasons = (
+        find_non_features(cells) | _unused_in_genotypes(samples, y) | samples.table.marked | ids
+    )
     if roles.features:
-        by_name = header.find_all(name for choice in roles.features for name in [choice, *choice.split(",")])
+        by_name = header.find_all(
+            name for choice in roles.features for name in [choice, *choice.split(",")]
+        )
         reasons = dict.fromkeys(everything - header.select(roles.features), "not in --features") | {
             column: reason for column, reason in reasons.items() if column not in by_name
         }
     reasons |= dict.fromkeys(header.select(roles.drop), "dropped")
-    for role, names in [("groups", [roles.groups]), ("weights", [roles.weights]), ("target", roles.targets)]:
+    for role, names in [
+        ("groups", [roles.groups]),
+        ("weights", [roles.weights]),
+        ("target", roles.targets),
+    ]:
         reasons |= dict.fromkeys(header.find_all(names), role)
     for name in roles.covariates:
         held, column, _ = samples.locate(name)
@@ -69,7 +79,9 @@ def reasons_to_set_aside(samples: Samples, roles: Roles, ids: dict[int, str], y:
             "If they are other traits, which new samples will lack, --drop them, or the error will be too low."
         )
     unchosen = ids.keys() - {samples.chosen_id, *range(samples.table.grid.n_id_columns)}
-    samples.notes += describe_doubtful_ids(cells, unchosen, reasons | dict.fromkeys(covariates, "covariate"))
+    samples.notes += describe_doubtful_ids(
+        cells, unchosen, reasons | dict.fromkeys(covariates, "covariate")
+    )
     return reasons
 
 
@@ -81,13 +93,19 @@ def _unused_in_genotypes(samples: Samples, y: FloatArray) -> dict[int, str]:
     varies = np.fmax.reduce(numbers) > np.fmin.reduce(numbers)
     reasons = {column: "does not vary" for column in header.markers if not varies[column]}
     sex = header.find("SEX") if header.is_plink else None
-    if sex is not None and not any(is_related(numbers[samples.rows, sex], labels) for labels in y.T):
+    if sex is not None and not any(
+        is_related(numbers[samples.rows, sex], labels) for labels in y.T
+    ):
         reasons[sex] = "no clear effect"
     return reasons
 
 
 def read_features(
-    samples: Samples, roles: Roles, reasons: dict[int, str], y: FloatArray, unlabelled: Source | None
+    samples: Samples,
+    roles: Roles,
+    reasons: dict[int, str],
+    y: FloatArray,
+    unlabelled: Source | None,
 ) -> tuple[pd.DataFrame, list[str]]:
     """The features of the samples and of the unlabelled file, and that file's row names. This adds to `reasons`."""
     cells, header, options = samples.cells, samples.cells.header, samples.table.source.options
@@ -96,12 +114,20 @@ def read_features(
     is_filled = _is_filled(cells, usable)[samples.rows]
     usable = _keep_usable(samples, roles, usable, is_filled, y, reasons)
     if unnamed := [column for column in usable if is_unnamed(header.names[column])]:
-        raise ValueError(f"Column {unnamed[0] + 1} of {header.path} has values but no name. Name it, or delete it.")
-    columns = header.find_features([header.names[column] for column in usable])  # which refuses a repeated name
+        raise ValueError(
+            f"Column {unnamed[0] + 1} of {header.path} has values but no name. Name it, or delete it."
+        )
+    columns = header.find_features(
+        [header.names[column] for column in usable]
+    )  # which refuses a repeated name
 
     covariates = {samples.spelling(name): samples.locate(name) for name in roles.covariates}
-    categories: dict[str, list[str]] = {header.names[column]: [] for column in cells.text_columns.intersection(usable)}
-    categories |= {name: [] for name, (held, column, _) in covariates.items() if _holds_codes(held, column)}
+    categories: dict[str, list[str]] = {
+        header.names[column]: [] for column in cells.text_columns.intersection(usable)
+    }
+    categories |= {
+        name: [] for name, (held, column, _) in covariates.items() if _holds_codes(held, column)
+    }
     X = to_frame(cells, columns, categories)
     X = X if len(samples.rows) == len(X) else X.take(samples.rows).reset_index(drop=True)
     parts, more_names = [(cells, columns)], list[str]()
@@ -130,7 +156,9 @@ def read_features(
 def _holds_codes(cells: Cells, column: int) -> bool:
     """For a covariate. Batches 1, 2 and 3 each need an offset of their own; for two, a slope is the same."""
     is_numbered = are_whole(cells, column) and pd.Series(cells.numbers[:, column]).nunique() > 2
-    return column in cells.text_columns or (is_numbered and bool(_CODE_HEADER.fullmatch(cells.header.names[column])))
+    return column in cells.text_columns or (
+        is_numbered and bool(_CODE_HEADER.fullmatch(cells.header.names[column]))
+    )
 
 
 def _is_filled(cells: Cells, columns: list[int]) -> BoolArray:
@@ -141,26 +169,39 @@ def _is_filled(cells: Cells, columns: list[int]) -> BoolArray:
 
 
 def _keep_usable(
-    samples: Samples, roles: Roles, columns: list[int], is_filled: BoolArray, y: FloatArray, reasons: dict[int, str]
+    samples: Samples,
+    roles: Roles,
+    columns: list[int],
+    is_filled: BoolArray,
+    y: FloatArray,
+    reasons: dict[int, str],
 ) -> list[int]:
     """Less the empty columns and the lab values, which join `reasons`."""
     header = samples.cells.header
     covariates = header.find_all(roles.covariates)
     empty = np.compress(~is_filled.any(axis=0), columns).tolist()
     if unfilled := covariates.intersection(empty):
-        raise ValueError(f"The covariate {header.names[min(unfilled)]!r} is empty. Fill it in, or leave it out.")
+        raise ValueError(
+            f"The covariate {header.names[min(unfilled)]!r} is empty. Fill it in, or leave it out."
+        )
     lab_values = np.compress(_find_lab_values(is_filled, ~np.isnan(y)), columns).tolist()
-    if lab_values := [column for column in lab_values if column not in covariates and column not in header.markers]:
+    if lab_values := [
+        column for column in lab_values if column not in covariates and column not in header.markers
+    ]:
         listed = list_some([header.names[column] for column in lab_values])
         if len(lab_values) > max(len(columns) - len(empty) - len(lab_values), 10):
             raise ValueError(
                 f"Most columns of {header.path} are empty in the unlabelled rows: {listed}. If they are other lab "
                 "values, name the true features with --features. If those rows are incomplete, remove them."
             )
-        samples.notes.append(f"Columns that are known only where the target is are lab values, not features: {listed}.")
+        samples.notes.append(
+            f"Columns that are known only where the target is are lab values, not features: {listed}."
+        )
     reasons |= dict.fromkeys(empty, "empty") | dict.fromkeys(lab_values, _LAB_VALUE)
     if not (usable := [column for column in columns if column not in reasons]):
-        raise ValueError(f"{header.path} has no feature columns left. Check the separator, --features and --drop.")
+        raise ValueError(
+            f"{header.path} has no feature columns left. Check the separator, --features and --drop."
+        )
     return usable
 
 
@@ -170,7 +211,9 @@ def _find_lab_values(is_filled: BoolArray, labelled: BoolArray) -> BoolArray:
     has_values = is_filled.any(axis=1)
     for known in labelled.T:
         if (known & has_values).any() and (~known & has_values).any():
-            found |= is_filled[~known & has_values].mean(axis=0) < 0.25 * is_filled[known & has_values].mean(axis=0)
+            found |= is_filled[~known & has_values].mean(axis=0) < 0.25 * is_filled[
+                known & has_values
+            ].mean(axis=0)
     return found
 
 
@@ -180,7 +223,9 @@ def _read_unlabelled(
     """Its cells, its column for each of the table's `columns`, and its rows' names."""
     table = Table(source._replace(is_main=False), list(columns)[:5], roles.targets)
     remedy = "Add them or, if they are lab values, leave them out with --drop."
-    matched = table.match_features(list(columns), remedy, optional=list(map(samples.spelling, roles.covariates)))
+    matched = table.match_features(
+        list(columns), remedy, optional=list(map(samples.spelling, roles.covariates))
+    )
     numbers = take_columns(samples.cells.numbers, [columns[name] for name in matched])
     ranges = np.full((2, len(table.header.names)), np.nan)
     ranges[:, list(matched.values())] = np.fmin.reduce(numbers), np.fmax.reduce(numbers)
@@ -188,6 +233,10 @@ def _read_unlabelled(
     refuse_unreadable(cells, list(matched.values()))
     samples.notes += table.notes
     if any(any(cells.values(column)) for column in table.header.find_all(roles.targets)):
-        samples.notes.append(f"The target values in {table.path} were not used: its rows count as unlabelled.")
-    ids = table.header.find_all([roles.id]) or find_ids(cells, table.grid.n_id_columns, set(matched.values()))
+        samples.notes.append(
+            f"The target values in {table.path} were not used: its rows count as unlabelled."
+        )
+    ids = table.header.find_all([roles.id]) or find_ids(
+        cells, table.grid.n_id_columns, set(matched.values())
+    )
     return cells, matched, name_rows(cells, ids)

@@ -22,7 +22,9 @@ _COUNTER_HEADER = re.compile(r"(no|nr|num|number|index|idx|obs|order|row|#)\.?",
 
 def id_key(text: str) -> str:
     """Equal for IDs that differ only in letter case, spacing or a spreadsheet's trailing .0."""
-    text = re.sub(r"^'(?=[-+=@])", "", text)  # as this program writes an ID that would run as a formula
+    text = re.sub(
+        r"^'(?=[-+=@])", "", text
+    )  # as this program writes an ID that would run as a formula
     if re.fullmatch(r"\d[\d.,eE+]*", text):  # name_key would take 007 for 7, and 1.10 for 1.1
         return re.sub(r"^(\d+)[.,]0$", r"\1", text.lower())
     return name_key(text)
@@ -56,14 +58,20 @@ class IdColumn:
     @cached_property
     def counts_up(self) -> bool:
         """From 0 or 1. Two such columns match each other whatever the samples are."""
-        return self.keys[0] in ("0", "1") and bool((np.diff(self.cells.numbers[:, self.column]) == 1).all())
+        return self.keys[0] in ("0", "1") and bool(
+            (np.diff(self.cells.numbers[:, self.column]) == 1).all()
+        )
 
     @property
     def is_row_counter(self) -> bool:
-        return self.counts_up and (is_unnamed(self.name) or bool(_COUNTER_HEADER.fullmatch(self.name)))
+        return self.counts_up and (
+            is_unnamed(self.name) or bool(_COUNTER_HEADER.fullmatch(self.name))
+        )
 
     def __str__(self) -> str:
-        return f"{repr(self.name) if self.name else 'the unnamed column'} of {self.cells.header.path}"
+        return (
+            f"{repr(self.name) if self.name else 'the unnamed column'} of {self.cells.header.path}"
+        )
 
 
 class Join(NamedTuple):
@@ -81,7 +89,9 @@ class _Pair(NamedTuple):
 
     @property
     def has_one_name(self) -> bool:
-        return not is_unnamed(self.own.name) and name_key(self.own.name) == name_key(self.other.name)
+        return not is_unnamed(self.own.name) and name_key(self.own.name) == name_key(
+            self.other.name
+        )
 
     @property
     def is_evident(self) -> bool:
@@ -101,7 +111,10 @@ class _Pair(NamedTuple):
         spellings = (Counter(map(id_key, set(side.texts))) for side in self)
         clashing = {key for counts in spellings for key, count in counts.items() if count > 1}
         own, other = (
-            [key + _capitals(text) * (key in clashing) for key, text in zip(side.keys, side.texts, strict=True)]
+            [
+                key + _capitals(text) * (key in clashing)
+                for key, text in zip(side.keys, side.texts, strict=True)
+            ]
             for side in self
         )
         return own, other
@@ -112,7 +125,14 @@ class _Pair(NamedTuple):
         return list(map(first.get, self.own.keys))
 
 
-def join(table: Table, cells: Cells, labels: Table, found: Cells, given: str | None, used: Collection[int]) -> Join:
+def join(
+    table: Table,
+    cells: Cells,
+    labels: Table,
+    found: Cells,
+    given: str | None,
+    used: Collection[int],
+) -> Join:
     """`cells` and `found` are the two tables' rows. `given` is --id, and `used` the labels' wanted columns."""
     shared = [
         _Pair(IdColumn(cells, own), IdColumn(found, other))
@@ -120,21 +140,35 @@ def join(table: Table, cells: Cells, labels: Table, found: Cells, given: str | N
         if other not in used and (own := cells.header.find(name)) is not None
         if _may_be_key(cells, own) and _may_be_key(found, other)
     ]
-    naming = [pair for pair in shared if any(side.n_distinct > 0.9 * len(side.cells) for side in pair)]
+    naming = [
+        pair for pair in shared if any(side.n_distinct > 0.9 * len(side.cells) for side in pair)
+    ]
     own_ids = _candidates(table, cells, given, (), [pair.own for pair in naming])
     other_ids = _candidates(labels, found, given, used, [pair.other for pair in naming])
-    if other_ids and found.header.find(given) is None:  # a field book repeats each line, once a plot
-        lines = {at for at, name in enumerate(found.header.names) if LINE_HEADER.fullmatch(name)}.difference(used)
-        other_ids += [IdColumn(found, at) for at in sorted(lines - {each.column for each in other_ids})]
+    if (
+        other_ids and found.header.find(given) is None
+    ):  # a field book repeats each line, once a plot
+        lines = {
+            at for at, name in enumerate(found.header.names) if LINE_HEADER.fullmatch(name)
+        }.difference(used)
+        other_ids += [
+            IdColumn(found, at) for at in sorted(lines - {each.column for each in other_ids})
+        ]
     if not own_ids and found.header.has("row") and found.header.has("rank"):
         return _join_suggestions(cells, found)
     if not own_ids and _may_be_key(cells, 0):  # numbers that only the labels show to be IDs
-        pairs = (_Pair(IdColumn(cells, 0), other) for other in other_ids if not other.is_row_counter)
+        pairs = (
+            _Pair(IdColumn(cells, 0), other) for other in other_ids if not other.is_row_counter
+        )
         own_ids = [pair.own for pair in pairs if pair.is_mostly_matched][:1]
     for other in other_ids:
         n_across = sum(map(cells.header.has, set(other.texts) - {""}))
-        if 2 * n_across > other.n_distinct and all(_Pair(own, other).n_matches < n_across for own in own_ids):
-            raise ValueError(f"The IDs in {other} are the names of columns in {table.path}. {TRANSPOSE_ADVICE}")
+        if 2 * n_across > other.n_distinct and all(
+            _Pair(own, other).n_matches < n_across for own in own_ids
+        ):
+            raise ValueError(
+                f"The IDs in {other} are the names of columns in {table.path}. {TRANSPOSE_ADVICE}"
+            )
     if not own_ids or not other_ids:
         return _join_by_order(cells, labels, found, lacking=labels if own_ids else table)
     return _join_by_id(_choose_pair(own_ids, other_ids), shared, used)
@@ -150,9 +184,13 @@ def _candidates(
     if (column := cells.header.find(given)) is not None:
         return [IdColumn(cells, column)]
     ids = find_ids(cells, table.grid.n_id_columns, used)
-    columns = {column for column, reason in ids.items() if reason != PEDIGREE} | {each.column for each in shared}
+    columns = {column for column, reason in ids.items() if reason != PEDIGREE} | {
+        each.column for each in shared
+    }
     candidates = [IdColumn(cells, column) for column in sorted(columns)]
-    if not candidates and used and 0 not in used and _may_be_key(cells, 0):  # a file of labels starts with its IDs
+    if (
+        not candidates and used and 0 not in used and _may_be_key(cells, 0)
+    ):  # a file of labels starts with its IDs
         candidates = [IdColumn(cells, 0)]
     return [each for each in candidates if not each.is_row_counter] or candidates
 
@@ -160,17 +198,23 @@ def _candidates(
 def _choose_pair(own_ids: list[IdColumn], other_ids: list[IdColumn]) -> _Pair:
     pairs = [_Pair(*columns) for columns in product(own_ids, other_ids)]
 
-    by_line = [pair for pair in pairs if LINE_HEADER.fullmatch(pair.other.name) and pair.is_mostly_matched]
+    by_line = [
+        pair for pair in pairs if LINE_HEADER.fullmatch(pair.other.name) and pair.is_mostly_matched
+    ]
 
     def prefer(test: Callable[[_Pair], object]) -> None:
         pairs[:] = list(filter(test, pairs)) or pairs
 
     prefer(lambda pair: pair.is_evident)
-    prefer(lambda pair: pair.is_evident or all(side.column in side.cells.text_columns for side in pair))
+    prefer(
+        lambda pair: pair.is_evident or all(side.column in side.cells.text_columns for side in pair)
+    )
     prefer(lambda pair: pair.has_one_name or not (pair.own.counts_up or pair.other.counts_up))
     most = max(pair.n_matches for pair in pairs)
     prefer(lambda pair: 2 * pair.n_matches > most)
-    prefer(lambda pair: pair.other.n_distinct == len(pair.other.keys))  # not the batch or the day, then
+    prefer(
+        lambda pair: pair.other.n_distinct == len(pair.other.keys)
+    )  # not the batch or the day, then
 
     first = pairs[0]
     if not most:
@@ -179,7 +223,9 @@ def _choose_pair(own_ids: list[IdColumn], other_ids: list[IdColumn]) -> _Pair:
             f"({list_some(first.own.texts, 3)}). Spell them alike, or name the ID column with --id."
         )
     # Plot numbers and line numbers overlap by chance.
-    is_by_chance = not first.has_one_name and first.other.column not in first.other.cells.text_columns
+    is_by_chance = (
+        not first.has_one_name and first.other.column not in first.other.cells.text_columns
+    )
     for rival in pairs[1:] + by_line * is_by_chance:
         if rival.records != first.records:
             raise ValueError(
@@ -207,7 +253,9 @@ def _join_by_id(pair: _Pair, shared: list[_Pair], used: Collection[int]) -> Join
     matches = [list(records.get(key, {}).values()) or [-1] for key in zip(*own_keys, strict=True)]
 
     present = set(own_keys[0]) - {""}
-    unmatched = [text for text, key in zip(other.texts, other_keys[0], strict=True) if key not in present]
+    unmatched = [
+        text for text, key in zip(other.texts, other_keys[0], strict=True) if key not in present
+    ]
     several = Counter(text for text, each in zip(own.texts, matches, strict=True) if each[1:])
     for texts, what in [
         (copies, "repeated among the labels, with equal values"),
@@ -240,7 +288,11 @@ def _join_suggestions(cells: Cells, found: Cells) -> Join:
 
 def _join_by_order(cells: Cells, labels: Table, found: Cells, lacking: Table) -> Join:
     # Empty rows were skipped, but in a single column of labels each is an unlabelled sample.
-    positions = np.arange(len(found)) if len(found) == len(cells) else found.row_numbers - labels.header_number - 1
+    positions = (
+        np.arange(len(found))
+        if len(found) == len(cells)
+        else found.row_numbers - labels.header_number - 1
+    )
     if positions[-1] + 1 != len(cells):
         raise ValueError(
             f"{lacking.path} has no ID column to join on, and {len(found):,} labels cannot be paired with "

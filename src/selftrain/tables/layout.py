@@ -35,9 +35,13 @@ def take_head(path: Path, rows: Iterator[Row]) -> list[Row]:
 def glance(rows: Sequence[Row], width: int) -> tuple[FloatArray, BoolArray]:
     """The rough values in the first columns of `rows`, and which of those cells are words."""
     width = min(width, _LOOK)
-    cells = [as_text(cell) for row in rows for cell in [*row.cells[:width], *[None] * width][:width]]
+    cells = [
+        as_text(cell) for row in rows for cell in [*row.cells[:width], *[None] * width][:width]
+    ]
     values = np.asarray(try_array(cells, on_fail=as_number), dtype=float)
-    is_word = np.isnan(values) & np.array([cell.lower() not in MISSING for cell in cells], dtype=bool)
+    is_word = np.isnan(values) & np.array(
+        [cell.lower() not in MISSING for cell in cells], dtype=bool
+    )
     return values.reshape(-1, width), is_word.reshape(-1, width)
 
 
@@ -48,7 +52,9 @@ def is_ordered(values: FloatArray) -> bool:
 
 
 def holds(cells: Sequence[Any], names: Collection[str]) -> bool:
-    return bool(names) and not set(map(name_key, names)).isdisjoint(name_key(as_text(cell)) for cell in cells)
+    return bool(names) and not set(map(name_key, names)).isdisjoint(
+        name_key(as_text(cell)) for cell in cells
+    )
 
 
 def _filled_texts(head: list[Row]) -> tuple[list[list[str]], int]:
@@ -65,23 +71,33 @@ def find_header(head: list[Row], expected: Collection[str]) -> int:
     """The first row of different names that is about as full as the table. An `expected` name marks it out."""
     filled, typical = _filled_texts(head)
     plausible = [
-        at for at, texts in enumerate(filled) if 2 * len(texts) >= typical and 2 * len(set(texts)) > len(texts)
+        at
+        for at, texts in enumerate(filled)
+        if 2 * len(texts) >= typical and 2 * len(set(texts)) > len(texts)
     ]
     full = [at for at in plausible if _is_full(filled[at], typical)]
     # The full rows first, so that a title which mentions the target is passed over.
     candidates = dict.fromkeys([*full, *plausible] if expected else [])
     at = next((at for at in candidates if holds(head[at].cells, expected)), full[0] if full else 0)
-    is_roles = at + 1 in candidates and len(set(filled[at])) < min(len(filled[at]), len(set(filled[at + 1])))
+    is_roles = at + 1 in candidates and len(set(filled[at])) < min(
+        len(filled[at]), len(set(filled[at + 1]))
+    )
     return at + 1 if is_roles and holds(head[at + 1].cells, expected) else at
 
 
-def refuse_samples_in_columns(path: Path, head: list[Row], at: int, expected: Collection[str]) -> None:
+def refuse_samples_in_columns(
+    path: Path, head: list[Row], at: int, expected: Collection[str]
+) -> None:
     """In such a table the target's row passes for a header, and the wavelengths below its name for labels."""
     width = len(head[at].cells)
     values, is_word = glance(head[at:], width)
     if width < 4 or is_word[0, 1:].any() or not holds(head[at].cells[:1], expected):
         return
-    signs = [find_header(head, ()) < at, not is_ordered(values[0]), is_ordered(values[1:, 0]) or is_word[1:, 0].all()]
+    signs = [
+        find_header(head, ()) < at,
+        not is_ordered(values[0]),
+        is_ordered(values[1:, 0]) or is_word[1:, 0].all(),
+    ]
     if sum(signs) >= 2:
         raise ValueError(
             f"{path}, row {head[at].number}: {as_text(head[at].cells[0])!r} starts a row of numbers: either its "
@@ -110,7 +126,9 @@ def count_remark_rows(path: Path, names: list[str], body: list[Row]) -> int:
         numeric = is_number[at + 1 :].sum(axis=0) > is_word[at + 1 :].sum(axis=0) - 3
         numeric &= is_number[at + 1 :].any(axis=0)
         if is_number[at].any():
-            _refuse_numbers_above_letters(path, names, row, is_number[at] & (is_word[at + 1 :].mean(axis=0) > 0.5))
+            _refuse_numbers_above_letters(
+                path, names, row, is_number[at] & (is_word[at + 1 :].mean(axis=0) > 0.5)
+            )
             return at
         texts = [as_text(cell) for cell in row.cells[:_LOOK]]
         # A failed sample has words there too, but it has an ID with a digit, or a value such as <0.1.
@@ -122,7 +140,9 @@ def count_remark_rows(path: Path, names: list[str], body: list[Row]) -> int:
     return max(len(body) - 1, 0)
 
 
-def _refuse_numbers_above_letters(path: Path, names: list[str], row: Row, misplaced: BoolArray) -> None:
+def _refuse_numbers_above_letters(
+    path: Path, names: list[str], row: Row, misplaced: BoolArray
+) -> None:
     if misplaced.sum() >= max(2, len(misplaced) / 2):
         raise ValueError(
             f"{path}, row {row.number} has numbers where column {names[int(misplaced.argmax())]!r} and others hold "
@@ -139,9 +159,13 @@ def refuse_second_axis(path: Path, width: int, body: list[Row]) -> None:
     low, high = np.fmin.reduce(below), np.fmax.reduce(below)
     is_far = (first < low - 3 * (high - low)) | (first > high + 3 * (high - low))
     is_far_axis = is_far.sum() >= max(4, np.isfinite(first).sum() / 2) and is_ordered(first[is_far])
-    is_far_axis = is_far_axis and (is_far.all() or np.isnan(first).any())  # an outlier would have an ID or a label
+    is_far_axis = is_far_axis and (
+        is_far.all() or np.isnan(first).any()
+    )  # an outlier would have an ID or a label
     is_nameless = not as_text(body[0].cells[0]) and all(as_text(row.cells[0]) for row in body[3:])
-    if is_far_axis or (is_nameless and np.isfinite(first).sum() >= 5 and is_ordered(first) and is_word[3:, 0].all()):
+    if is_far_axis or (
+        is_nameless and np.isfinite(first).sum() >= 5 and is_ordered(first) and is_word[3:, 0].all()
+    ):
         raise ValueError(
             f"{path}, row {body[0].number} runs in order and is unlike the rows below, like a second row of "
             "wavelengths. Remove it or, if it is a sample, move it further down."
@@ -157,10 +181,16 @@ def transposed(path: Path, grid: Grid, head: list[Row], expected: Collection[str
     for row in grid.rows:
         rows.append(row.cells)
         if len(rows) % 1000 == 0:
-            check_memory(1000 * _FLOATS_PER_CELL * len(row.cells), f"Transposing {path}", "Keep fewer samples.")
+            check_memory(
+                1000 * _FLOATS_PER_CELL * len(row.cells),
+                f"Transposing {path}",
+                "Keep fewer samples.",
+            )
     check_width(path, len(rows))
     width = max(map(len, rows))
-    if len(rows[0]) == width - 1 and as_text(max(rows, key=len)[-1]):  # R writes no cell above its row names
+    if len(rows[0]) == width - 1 and as_text(
+        max(rows, key=len)[-1]
+    ):  # R writes no cell above its row names
         rows[0] = ["", *rows[0]]
     n_filled = max(at + 1 for at, cell in enumerate(rows[0]) if as_text(cell))
     for cells in rows:
@@ -173,5 +203,8 @@ def transposed(path: Path, grid: Grid, head: list[Row], expected: Collection[str
     header = list(map(as_text, names))
     n_id_columns = int(not holds(header[:1], expected))
     return Grid(
-        (Row(number, list(cells)) for number, cells in enumerate(samples, 2)), header, n_id_columns, grid.decimal
+        (Row(number, list(cells)) for number, cells in enumerate(samples, 2)),
+        header,
+        n_id_columns,
+        grid.decimal,
     )

@@ -28,13 +28,17 @@ class Marker(NamedTuple):
         return Marker(self.name, self.other, self.counted)
 
     def on_other_strand(self) -> "Marker":
-        return Marker(self.name, *(_OTHER_STRAND.get(allele, allele) for allele in (self.counted, self.other)))
+        return Marker(
+            self.name, *(_OTHER_STRAND.get(allele, allele) for allele in (self.counted, self.other))
+        )
 
 
 def as_marker(column_name: str) -> Marker | None:
     if match := _NAME.fullmatch(column_name):
         alleles = (match[2] or match[4], match[3] or UNKNOWN)
-        return Marker(match[1], *(UNKNOWN if allele == "." else allele.upper() for allele in alleles))
+        return Marker(
+            match[1], *(UNKNOWN if allele == "." else allele.upper() for allele in alleles)
+        )
     return None
 
 
@@ -44,15 +48,29 @@ def count_rarer_alleles(X: pd.DataFrame, markers: Collection[str]) -> pd.DataFra
     Each format has its own habit, and the model is not symmetric, so this makes it the same from all of them.
     """
     numbers = X.select_dtypes("number")
-    counts = numbers.to_numpy(copy=True)  # recoding within the frame would split it into a block for each column
+    counts = numbers.to_numpy(
+        copy=True
+    )  # recoding within the frame would split it into a block for each column
     excess = np.nansum(counts - 1, axis=0)
-    first_homozygous = counts[((counts < 1) | (counts > 1)).argmax(axis=0), np.arange(counts.shape[1])]
-    is_commoner = np.where(excess == 0, first_homozygous > 1, excess > 0) & numbers.columns.isin(markers)
-    is_commoner &= (np.fmin.reduce(counts) >= 0) & (np.fmax.reduce(counts) <= 2)  # or it is no marker after all
+    first_homozygous = counts[
+        ((counts < 1) | (counts > 1)).argmax(axis=0), np.arange(counts.shape[1])
+    ]
+    is_commoner = np.where(excess == 0, first_homozygous > 1, excess > 0) & numbers.columns.isin(
+        markers
+    )
+    is_commoner &= (np.fmin.reduce(counts) >= 0) & (
+        np.fmax.reduce(counts) <= 2
+    )  # or it is no marker after all
     np.subtract(2, counts, out=counts, where=is_commoner)
     recoded = pd.DataFrame(counts, X.index, numbers.columns, copy=False)
-    names = {name: str(marker.swapped()) for name in numbers.columns[is_commoner] if (marker := as_marker(name))}
-    return pd.concat([recoded, X.select_dtypes(exclude="number")], axis=1)[X.columns].rename(columns=names)
+    names = {
+        name: str(marker.swapped())
+        for name in numbers.columns[is_commoner]
+        if (marker := as_marker(name))
+    }
+    return pd.concat([recoded, X.select_dtypes(exclude="number")], axis=1)[X.columns].rename(
+        columns=names
+    )
 
 
 class Alignment(NamedTuple):
@@ -119,7 +137,9 @@ def _refuse_unknown_strand(pairs: Collection[tuple[Marker, Marker]], path: objec
     if any(len(marker.alleles) == 2 for pair in pairs for marker in pair):
         return
     differing = [(own, new) for own, new in pairs if len(own.alleles | new.alleles) == 2]
-    doubtful = [(own, new) for own, new in differing if _is_own_complement(own.alleles | new.alleles)]
+    doubtful = [
+        (own, new) for own, new in differing if _is_own_complement(own.alleles | new.alleles)
+    ]
     if 2 * len(doubtful) > len(differing):
         own, new = doubtful[0]
         raise ValueError(

@@ -61,7 +61,9 @@ class Header:
     def markers(self) -> dict[int, Marker]:
         """The columns that count an allele. Without PLINK's column IID, it takes a name with both alleles to tell."""
         has_iid = self.has("IID") or self.has("#IID")
-        named = ((column, name) for column, name in enumerate(self.names) if has_iid or "(/" in name)
+        named = (
+            (column, name) for column, name in enumerate(self.names) if has_iid or "(/" in name
+        )
         return {column: marker for column, name in named if (marker := as_marker(name))}
 
     def has(self, name: str) -> bool:
@@ -72,7 +74,9 @@ class Header:
         similar = self._columns.get(name_key(name), []) if name else []
         matches = [column for column in similar if self.names[column] == name] or similar
         if len(matches) > 1:
-            raise ValueError(f"{self.path} has {len(matches)} columns called {name!r}. Give each its own name.")
+            raise ValueError(
+                f"{self.path} has {len(matches)} columns called {name!r}. Give each its own name."
+            )
         return matches[0] if matches else None
 
     def find_all(self, names: Iterable[str | None]) -> set[int]:
@@ -83,7 +87,11 @@ class Header:
         column = self.find(name)
         if column is None:
             close = get_close_matches(name, self.names[:2000], 1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Its columns are {list_some(self.names)}."
+            hint = (
+                f"Did you mean {close[0]!r}?"
+                if close
+                else f"Its columns are {list_some(self.names)}."
+            )
             if any(name in re.split(r"[,;\t| ]", other) for other in self.names):
                 hint += " If its cells were split in the wrong places, give --separator."
             raise ValueError(f"{self.path} has no column {name!r}. {hint}")
@@ -102,7 +110,10 @@ class Header:
                 chosen.update(range(first, last + 1))
             else:
                 pattern = re.compile(translate(choice.strip()), re.IGNORECASE)
-                chosen.update([i for i, name in enumerate(self.names) if pattern.match(name)] or [self.require(choice)])
+                chosen.update(
+                    [i for i, name in enumerate(self.names) if pattern.match(name)]
+                    or [self.require(choice)]
+                )
         return chosen
 
     def find_features(self, features: Sequence[str]) -> dict[str, int]:
@@ -110,12 +121,20 @@ class Header:
         columns = {name: column for name in features if (column := self.find(name)) is not None}
         if len(columns) < len(features):
             taken = set(columns.values())
-            spare = {column: _key_after_r(name) for column, name in enumerate(self.names) if column not in taken}
+            spare = {
+                column: _key_after_r(name)
+                for column, name in enumerate(self.names)
+                if column not in taken
+            }
             counts = Counter(spare.values())
             renamed = {key: column for column, key in spare.items() if counts[key] == 1}
-            found = ((name, columns.get(name, renamed.get(_key_after_r(name)))) for name in features)
+            found = (
+                (name, columns.get(name, renamed.get(_key_after_r(name)))) for name in features
+            )
             columns = {name: column for name, column in found if column is not None}
         if len(set(columns.values())) < len(columns):
             name = self.names[Counter(columns.values()).most_common(1)[0][0]]
-            raise ValueError(f"Column {name!r} of {self.path} matches two features. Add the other, in its exact case.")
+            raise ValueError(
+                f"Column {name!r} of {self.path} matches two features. Add the other, in its exact case."
+            )
         return columns

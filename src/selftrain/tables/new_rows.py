@@ -17,7 +17,13 @@ from selftrain.tables.numbers import DECORATED
 from selftrain.tables.samples import Roles, open_tables, read_samples
 from selftrain.tables.source import Source
 from selftrain.tables.table import Table
-from selftrain.tables.values import matching, refuse_missing_codes, refuse_unreadable, take_columns, to_frame
+from selftrain.tables.values import (
+    matching,
+    refuse_missing_codes,
+    refuse_unreadable,
+    take_columns,
+    to_frame,
+)
 
 
 class Predicted(NamedTuple):
@@ -64,16 +70,22 @@ class ModelReader:
 
     def __init__(self, model: SavedModel, table: Table, elsewhere: list[str] | None = None) -> None:
         self._model, self._options = model, table.source.options
-        self.categories = {model.features[at]: levels for at, levels in model.columns.categories.items()}
+        self.categories = {
+            model.features[at]: levels for at, levels in model.columns.categories.items()
+        }
         wanted = [name for name in model.features if name not in (elsewhere or ())]
         self.columns = table.match_features(wanted, gaps=not model.model.is_linear)
-        self._numeric = {name: column for name, column in self.columns.items() if name not in self.categories}
+        self._numeric = {
+            name: column for name, column in self.columns.items() if name not in self.categories
+        }
         self.verbatim = {column for name, column in self.columns.items() if name in self.categories}
         self.ranges = np.full((2, len(table.header.names)), np.nan)
         self.ranges[:, list(self._numeric.values())] = _seen_ranges(model)[list(self._numeric)]
 
     @np.errstate(over="ignore", invalid="ignore")  # cells may be huge or infinite
-    def predict(self, cells: Cells, rows: IntArray | None = None, more: pd.DataFrame | None = None) -> Predicted:
+    def predict(
+        self, cells: Cells, rows: IntArray | None = None, more: pd.DataFrame | None = None
+    ) -> Predicted:
         """For all of `cells`, or for those `rows`. `more` has the features from elsewhere, for the same rows."""
         X = self._read(cells)
         rows = np.arange(len(cells)) if rows is None else rows
@@ -83,9 +95,13 @@ class ModelReader:
         flags = _first_flags(len(cells), self._unreadable_rows(cells))[rows]
         flags = np.where(flags == "", _first_flags(len(X), self._unusable_rows(X)), flags)
         is_blank, shape = np.asarray(flags != ""), (len(X), len(self._model.targets))
-        forecast = Forecast(np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, dtype=bool))
+        forecast = Forecast(
+            np.full(shape, np.nan), np.full(shape, np.nan), np.zeros(shape, dtype=bool)
+        )
         if not is_blank.all():
-            for whole, part in zip(forecast, self._model.forecast(X[~is_blank] if is_blank.any() else X), strict=True):
+            for whole, part in zip(
+                forecast, self._model.forecast(X[~is_blank] if is_blank.any() else X), strict=True
+            ):
                 whole[~is_blank] = part
 
         for doubts in (
@@ -99,21 +115,30 @@ class ModelReader:
         numeric = list(self._numeric.values())
         refuse_unreadable(cells, numeric)
         numbers = take_columns(cells.numbers, numeric)
-        refuse_missing_codes(numbers, list(self._numeric), cells.header.path, self._options, self.ranges[:, numeric])
+        refuse_missing_codes(
+            numbers, list(self._numeric), cells.header.path, self._options, self.ranges[:, numeric]
+        )
         return to_frame(cells, self.columns, self.categories)
 
     def _unreadable_rows(self, cells: Cells) -> Iterator[tuple[int, str]]:
         names = cells.header.names
         for row in np.flatnonzero(np.isin(cells.row_numbers, list(cells.misfits))).tolist():
-            yield row, f"{cells.misfits[cells.row_numbers[row]]} cells where the header has {len(names)}"
+            yield (
+                row,
+                f"{cells.misfits[cells.row_numbers[row]]} cells where the header has {len(names)}",
+            )
         words = cells.words_in(list(self._numeric.values()))
         # A gap in place of <0.1 would be filled with a typical value.
-        for row, column, _ in (words if self._model.model.is_linear else matching(words, DECORATED)).to_numpy():
+        for row, column, _ in (
+            words if self._model.model.is_linear else matching(words, DECORATED)
+        ).to_numpy():
             yield row, f"not a number in {names[column]}"
 
     def _unusable_rows(self, X: pd.DataFrame) -> Iterator[tuple[int, str]]:
         is_measured = ~X.columns.isin(_covariates(self._model))
-        for row in np.flatnonzero(X.isna().to_numpy()[:, is_measured].all(axis=1) & is_measured.any()).tolist():
+        for row in np.flatnonzero(
+            X.isna().to_numpy()[:, is_measured].all(axis=1) & is_measured.any()
+        ).tolist():
             yield row, "no values"
         if self._model.model.is_linear:
             sizes = np.abs(X.to_numpy())
@@ -132,9 +157,15 @@ class ModelReader:
         doubts = {"mostly gaps": X.isna().to_numpy().mean(axis=1) > 0.5}
         for name, levels in self.categories.items():
             if levels:  # a column of names has none, and is not used
-                doubts[f"new category in {name}"] = (X[name].notna() & ~X[name].map(as_level).isin(levels)).to_numpy()
+                doubts[f"new category in {name}"] = (
+                    X[name].notna() & ~X[name].map(as_level).isin(levels)
+                ).to_numpy()
         doubts["unfamiliar"] = forecast.is_unfamiliar.any(axis=1)
-        return ((row, flag) for flag, applies in doubts.items() for row in np.flatnonzero(applies).tolist())
+        return (
+            (row, flag)
+            for flag, applies in doubts.items()
+            for row in np.flatnonzero(applies).tolist()
+        )
 
 
 def _first_flags(n_rows: int, found: Iterator[tuple[int, str]]) -> NDArray[np.object_]:
@@ -152,17 +183,28 @@ def read_labelled_rows(
     table, labels_table = open_tables(source, Roles(model.targets, id_column), labels)
     holder = (labels_table or table).header
     targets = [name for name in model.targets if holder.has(name)] or model.targets
-    shared, covariates = [name for name in model.features if labels_table and holder.has(name)], _covariates(model)
+    shared, covariates = (
+        [name for name in model.features if labels_table and holder.has(name)],
+        _covariates(model),
+    )
     elsewhere = [name for name in shared if name in covariates or not table.header.has(name)]
     roles = Roles(targets, id_column, covariates=elsewhere)
     reader = ModelReader(model, table, elsewhere)
     samples = read_samples(table, labels_table, roles, reader.verbatim, reader.ranges)
 
-    y = pd.DataFrame(samples.targets(targets), columns=targets).reindex(columns=model.targets).to_numpy()
+    y = (
+        pd.DataFrame(samples.targets(targets), columns=targets)
+        .reindex(columns=model.targets)
+        .to_numpy()
+    )
     kept = ~np.isnan(y).all(axis=1)
     if not kept.any():
-        raise ValueError(f"No row has a value for {model.targets[0]!r}, so there is nothing to compare. Fill some in.")
-    _, row_names, groups = samples.identify({*reader.columns.values(), *table.header.find_all(targets)}, y)
+        raise ValueError(
+            f"No row has a value for {model.targets[0]!r}, so there is nothing to compare. Fill some in."
+        )
+    _, row_names, groups = samples.identify(
+        {*reader.columns.values(), *table.header.find_all(targets)}, y
+    )
     more = samples.from_labels(elsewhere, reader.categories)[kept].reset_index(drop=True)
     return LabelledRows(
         *reader.predict(samples.cells, samples.rows[kept], more),

@@ -11,9 +11,15 @@ from fastnumbers import try_array
 from selftrain.checks import FloatArray
 from selftrain.tables.source import Source
 
-MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014", ".", "?"])
-UNCLEAR = re.compile(r"[-+\u2212]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 and 1.234 are numbers under either mark
-DECORATED = re.compile(r"[<>≤≥~$€£(]?=?\s*[-+]?[\d.,]*\d([dD][-+]\d+)?\s*\D{0,8}")  # <0.1, 1.5 mg, (0.5)
+MISSING = frozenset(
+    ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014", ".", "?"]
+)
+UNCLEAR = re.compile(
+    r"[-+\u2212]?[1-9]\d{0,2}([.,])\d{3}"
+)  # 1,234 and 1.234 are numbers under either mark
+DECORATED = re.compile(
+    r"[<>≤≥~$€£(]?=?\s*[-+]?[\d.,]*\d([dD][-+]\d+)?\s*\D{0,8}"
+)  # <0.1, 1.5 mg, (0.5)
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _OTHER = {".": ",", ",": "."}
 _GROUPING = " '\u2019\u00a0\u202f\u2009"
@@ -25,7 +31,9 @@ _NUMBER = {
     )
     for mark, other in _OTHER.items()
 }
-_TO_PYTHON = {mark: str.maketrans(f"{mark}\u2212", ".-", other + _GROUPING) for mark, other in _OTHER.items()}
+_TO_PYTHON = {
+    mark: str.maketrans(f"{mark}\u2212", ".-", other + _GROUPING) for mark, other in _OTHER.items()
+}
 
 
 def as_text(cell: Any) -> str:
@@ -59,13 +67,22 @@ class NumberReader:
     """
 
     def __init__(
-        self, source: Source, width: int, sample: Sequence[Any], usual: str | None, missing: Sequence[str]
+        self,
+        source: Source,
+        width: int,
+        sample: Sequence[Any],
+        usual: str | None,
+        missing: Sequence[str],
     ) -> None:
         self.ranges: FloatArray | None = None
         self._width, self._usual, self._hint = width, usual, source.options.decimal
         self._missing = MISSING | {code.strip().lower() for code in missing}
-        self._codes = [number for code in missing if not np.isnan(number := as_number(code.strip()))]
-        self._largest = np.zeros(width)  # of the clear values in columns that also have unclear ones
+        self._codes = [
+            number for code in missing if not np.isnan(number := as_number(code.strip()))
+        ]
+        self._largest = np.zeros(
+            width
+        )  # of the clear values in columns that also have unclear ones
 
         shown = _marks_shown(sample)
         self._mark = max(shown, key=shown.__getitem__, default=None)
@@ -121,7 +138,9 @@ class NumberReader:
         if self._given or mark == self._mark:
             return mark == self._mark
         if self.ranges is not None and (known := np.abs(self.ranges[:, column]).max()) >= 0:
-            return bool(known < 30 * np.median(np.abs(decimals)))  # 30 is halfway to the reading 1,000 times larger
+            return bool(
+                known < 30 * np.median(np.abs(decimals))
+            )  # 30 is halfway to the reading 1,000 times larger
         if self._mark:
             return False if self._largest[column] >= 100 else None
         if self._hint:

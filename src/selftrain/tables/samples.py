@@ -16,9 +16,17 @@ from selftrain.tables.names import Header
 from selftrain.tables.source import Source
 from selftrain.tables.summaries import refuse_summary_rows
 from selftrain.tables.table import Table
-from selftrain.tables.values import check_features, read_labels, refuse_missing_codes, refuse_unreadable, to_frame
+from selftrain.tables.values import (
+    check_features,
+    read_labels,
+    refuse_missing_codes,
+    refuse_unreadable,
+    to_frame,
+)
 
-_TARGET_REMEDY = "Give a number. For an unlabelled row leave the cell empty, or name that text with --missing."
+_TARGET_REMEDY = (
+    "Give a number. For an unlabelled row leave the cell empty, or name that text with --missing."
+)
 
 
 @dataclass(frozen=True)
@@ -39,8 +47,13 @@ class Roles:
 
     def with_covariates_split(self, headers: Sequence[Header]) -> Self:
         """``a,b`` is two covariates, unless it is the name of a column."""
-        lists = ([name] if any(each.has(name) for each in headers) else name.split(",") for name in self.covariates)
-        return replace(self, covariates=list(dict.fromkeys(name.strip() for names in lists for name in names)))
+        lists = (
+            [name] if any(each.has(name) for each in headers) else name.split(",")
+            for name in self.covariates
+        )
+        return replace(
+            self, covariates=list(dict.fromkeys(name.strip() for names in lists for name in names))
+        )
 
 
 class Identity(NamedTuple):
@@ -81,11 +94,17 @@ class Samples:
         cells, column, rows = self.locate(name)
         option = "--decimal" if cells is self.cells else "--labels-decimal"
         values = read_labels(cells, column, remedy, option, self.notes)
-        refuse_missing_codes(values[:, None], [name], cells.header.path, self.table.source.options, are_labels=True)
+        refuse_missing_codes(
+            values[:, None], [name], cells.header.path, self.table.source.options, are_labels=True
+        )
         return np.append(values, np.nan)[rows]
 
     def targets(self, names: Sequence[str]) -> FloatArray:
-        y = np.array([self.numbers(name, _TARGET_REMEDY) for name in names]).reshape(-1, len(self.rows)).T
+        y = (
+            np.array([self.numbers(name, _TARGET_REMEDY) for name in names])
+            .reshape(-1, len(self.rows))
+            .T
+        )
         for name, labels in zip(names, y.T, strict=True):
             # Some instruments write 0 for "not measured". It may as well be real, so it is not refused.
             rest, n_zeros = np.unique(labels[np.abs(labels) > 0]), int((labels == 0).sum())
@@ -95,16 +114,22 @@ class Samples:
                 )
         return y
 
-    def from_labels(self, names: Sequence[str], categories: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    def from_labels(
+        self, names: Sequence[str], categories: Mapping[str, Sequence[str]]
+    ) -> pd.DataFrame:
         """Features, such as the site of each record, that are in the file of labels."""
         if self.labels is None:
             return pd.DataFrame(index=range(len(self.rows)))
         columns = {name: self.labels.header.require(name) for name in names}
         refuse_unreadable(self.labels, list(columns.values()), "--labels-decimal")
         self.notes += check_features(self.labels, columns, categories, self.table.source.options)
-        return to_frame(self.labels, columns, categories).reindex(self.records).reset_index(drop=True)
+        return (
+            to_frame(self.labels, columns, categories).reindex(self.records).reset_index(drop=True)
+        )
 
-    def identify(self, taken: Collection[int], y: FloatArray, groups: str | None = None) -> Identity:
+    def identify(
+        self, taken: Collection[int], y: FloatArray, groups: str | None = None
+    ) -> Identity:
         """`taken` columns are not IDs. `y` has each sample's labels, and `groups` is the column of --groups."""
         any_label, by_row = np.full(len(y), np.nan), np.full(len(self.cells), np.nan)
         for labels in y.T:
@@ -120,30 +145,44 @@ class Samples:
         return Identity(
             ids,
             np.take(name_rows(self.cells, chosen or texts), self.rows).tolist(),
-            find_groups(self.text(groups) if groups else None, texts, self.chosen_id, any_label, self.notes),
+            find_groups(
+                self.text(groups) if groups else None, texts, self.chosen_id, any_label, self.notes
+            ),
         )
 
 
-def open_tables(source: Source, roles: Roles, labels_source: Source | None) -> tuple[Table, Table | None]:
+def open_tables(
+    source: Source, roles: Roles, labels_source: Source | None
+) -> tuple[Table, Table | None]:
     """The table, and its labels if they are elsewhere: in their own file, or in a workbook's only other sheet."""
     targets = roles.targets
     if labels_source is not None:
         if not targets:
-            raise ValueError("--labels needs --target, to say which of its columns holds the labels.")
+            raise ValueError(
+                "--labels needs --target, to say which of its columns holds the labels."
+            )
         labels = Table(labels_source._replace(is_main=False), roles.about_labels, targets)
         # The names that two files share mark out the table's header.
-        shared = [name for name in labels.header.names[:20] if name not in targets and name[:1].isalpha()]
+        shared = [
+            name for name in labels.header.names[:20] if name not in targets and name[:1].isalpha()
+        ]
         return Table(source, [roles.id] if roles.id else shared, targets), labels
     table = Table(source, roles.about_labels, targets)
     if targets and len(table.grid.other_sheets) == 1 and not any(map(table.header.has, targets)):
-        labels = Table(source._replace(sheet=table.grid.other_sheets[0]), roles.about_labels, targets)
+        labels = Table(
+            source._replace(sheet=table.grid.other_sheets[0]), roles.about_labels, targets
+        )
         if any(map(labels.header.has, targets)):
             return table, labels
     return table, None
 
 
 def read_samples(
-    table: Table, labels: Table | None, roles: Roles, verbatim: Collection[int] = (), ranges: FloatArray | None = None
+    table: Table,
+    labels: Table | None,
+    roles: Roles,
+    verbatim: Collection[int] = (),
+    ranges: FloatArray | None = None,
 ) -> Samples:
     """`verbatim` and `ranges` are for the table, as in `Table.read`."""
     _check_roles(table, labels or table, roles)
@@ -171,7 +210,10 @@ def _check_roles(table: Table, holder: Table, roles: Roles) -> None:
     columns = [holder.header.require(name) for name in roles.targets]
     if len(set(columns)) < len(columns):
         raise ValueError("A target is named twice. Give each --target once.")
-    for option, name in [("--id", roles.id), *(("--covariates", name) for name in roles.covariates)]:
+    for option, name in [
+        ("--id", roles.id),
+        *(("--covariates", name) for name in roles.covariates),
+    ]:
         if holder.header.find(name) in columns:
             raise ValueError(f"{name!r} cannot be both {option} and --target.")
     for name in filter(None, [roles.id, *roles.about_labels, *roles.covariates]):

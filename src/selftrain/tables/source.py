@@ -22,7 +22,9 @@ class ReadOptions:
         if self.separator in ("tab", "\\t"):
             vars(self)["separator"] = "\t"
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise ValueError(f"--separator must be one character, or 'tab'; got {self.separator!r}.")
+            raise ValueError(
+                f"--separator must be one character, or 'tab'; got {self.separator!r}."
+            )
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ','; got {self.decimal!r}.")
 
@@ -58,4 +60,6 @@ class Grid(NamedTuple):
 
 def check_width(path: Path, n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
-        raise ValueError(f"{path} is over the limit of {MAX_COLUMNS:,} columns. Keep fewer features.")
+        raise ValueError(
+            f"{path} is over the limit of {MAX_COLUMNS:,} columns. Keep fewer features."
+        )

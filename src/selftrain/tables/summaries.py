@@ -41,24 +41,32 @@ def _equal_to_summary(cells: Cells, names: list[str] | None) -> int | None:
     """A row at the foot that holds the means or sums of the rows above, whatever it is called."""
     numbers = cells.numbers[:, :50]
     # A name without a digit, among names with one, is suspect already, so its values may be rounded.
-    is_numbered = names is not None and 2 * sum(bool(re.search(r"\d", name)) for name in names[:100]) > len(names[:100])
+    is_numbered = names is not None and 2 * sum(
+        bool(re.search(r"\d", name)) for name in names[:100]
+    ) > len(names[:100])
     for row in range(max(len(cells) - _FOOT, 5), len(cells)):
         if names and re.search(r"\d", names[row]):
             continue
         above = np.ma.masked_invalid(numbers[:row])
         std = above.std(axis=0)
-        allowed = 0.05 * std if is_numbered else np.clip(_rounding(numbers[row]), 1e-6 * std, 0.02 * std)
+        allowed = (
+            0.05 * std if is_numbered else np.clip(_rounding(numbers[row]), 1e-6 * std, 0.02 * std)
+        )
         varies = ((allowed > 0) & np.isfinite(numbers[row])).filled(False)
         for summary in (above.mean(axis=0), above.sum(axis=0)):
             is_equal = (np.abs(numbers[row] - summary) <= allowed).filled(False)
             # The centre point of a designed experiment equals the means too, but for its response.
             is_whole_row = varies.sum() >= 4 and is_equal[(std > 0).filled(False)].all()
-            if is_whole_row or (is_numbered and varies.sum() >= 2 and is_equal[varies].mean() >= 0.9):
+            if is_whole_row or (
+                is_numbered and varies.sum() >= 2 and is_equal[varies].mean() >= 0.9
+            ):
                 return row
     return None
 
 
 def _rounding(values: FloatArray) -> float:
     """Half a unit in the last decimal place that any of `values` uses."""
-    places = (place for place in range(10) if np.array_equal(values.round(place), values, equal_nan=True))
+    places = (
+        place for place in range(10) if np.array_equal(values.round(place), values, equal_nan=True)
+    )
     return 0.5 * 10.0 ** -next(places, 16)

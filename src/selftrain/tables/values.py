@@ -14,13 +14,18 @@ from selftrain.tables.numbers import DECORATED, UNCLEAR, as_text
 from selftrain.tables.source import ReadOptions
 
 _NINES = [-9, -99, -99.9, -99.99] + [
-    sign * (10**digits - less) for sign in (-1, 1) for digits in range(3, 8) for less in (1, 0.1, 0.01)
+    sign * (10**digits - less)
+    for sign in (-1, 1)
+    for digits in range(3, 8)
+    for less in (1, 0.1, 0.01)
 ]
 _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0_]+[!?]")
 
 
 def matching(words: pd.DataFrame, pattern: re.Pattern[str]) -> pd.DataFrame:
-    return words[words["text"].isin([text for text in words["text"].unique() if pattern.fullmatch(text)])]
+    return words[
+        words["text"].isin([text for text in words["text"].unique() if pattern.fullmatch(text)])
+    ]
 
 
 def take_columns(numbers: FloatArray, columns: Sequence[int]) -> FloatArray:
@@ -30,16 +35,29 @@ def take_columns(numbers: FloatArray, columns: Sequence[int]) -> FloatArray:
     return numbers.take(np.array(columns, dtype=int), axis=1)
 
 
-def to_frame(cells: Cells, columns: Mapping[str, int], categories: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+def to_frame(
+    cells: Cells, columns: Mapping[str, int], categories: Mapping[str, Sequence[str]]
+) -> pd.DataFrame:
     """The named `columns` as floats or, for `categories`, as text. Each of those lists the levels known so far."""
     numeric = {name: column for name, column in columns.items() if name not in categories}
-    frame = pd.DataFrame(take_columns(cells.numbers, list(numeric.values())), columns=list(numeric), copy=False)
+    frame = pd.DataFrame(
+        take_columns(cells.numbers, list(numeric.values())), columns=list(numeric), copy=False
+    )
     texts = {}
     for name in columns.keys() & categories:
         # 01 is the category 1, unless it is known as 01.
-        pairs, levels = zip(cells.text(columns[name]), cells.values(columns[name]), strict=True), set(categories[name])
-        texts[name] = pd.Series([text if text in levels else value or np.nan for text, value in pairs], dtype=object)
-    return pd.concat([frame, pd.DataFrame(texts)], axis=1).reindex(columns=list(columns)) if texts else frame
+        pairs, levels = (
+            zip(cells.text(columns[name]), cells.values(columns[name]), strict=True),
+            set(categories[name]),
+        )
+        texts[name] = pd.Series(
+            [text if text in levels else value or np.nan for text, value in pairs], dtype=object
+        )
+    return (
+        pd.concat([frame, pd.DataFrame(texts)], axis=1).reindex(columns=list(columns))
+        if texts
+        else frame
+    )
 
 
 def check_features(
@@ -49,14 +67,20 @@ def check_features(
     numeric = {name: column for name, column in columns.items() if name not in categories}
     positions = list(numeric.values())
     _refuse_decorated(cells, positions, [columns[name] for name in categories if name in columns])
-    refuse_missing_codes(take_columns(cells.numbers, positions), list(numeric), cells.header.path, options)
+    refuse_missing_codes(
+        take_columns(cells.numbers, positions), list(numeric), cells.header.path, options
+    )
     if not len(words := cells.words_in(positions)):
         return []
     row, column, text = words.iloc[0]
-    return [f"{len(words):,} word(s) among numbers became gaps: first {text[:40]!r} in {cells.place(row, column)}."]
+    return [
+        f"{len(words):,} word(s) among numbers became gaps: first {text[:40]!r} in {cells.place(row, column)}."
+    ]
 
 
-def read_labels(cells: Cells, column: int, remedy: str, option: str, notes: list[str]) -> FloatArray:
+def read_labels(
+    cells: Cells, column: int, remedy: str, option: str, notes: list[str]
+) -> FloatArray:
     """A target or the weights: each cell must be a finite number or a gap. `option` sets the decimal mark."""
     words = cells.words_in([column])
     refuse_unreadable(cells, [column], option)
@@ -147,10 +171,16 @@ def _is_code(value: float, column: FloatArray) -> bool:
     rest, is_repeated = column[np.isfinite(column) & (column != value)], (column == value).sum() > 1
     if not len(rest):
         return False
-    gap, spread, is_lone_negative = np.abs(rest - value).min(), np.ptp(rest), value < 0 <= rest.min()
+    gap, spread, is_lone_negative = (
+        np.abs(rest - value).min(),
+        np.ptp(rest),
+        value < 0 <= rest.min(),
+    )
     if value in _NINES and value < 0:
         return bool(gap > 2 * spread or is_lone_negative)
-    if value in _NINES and gap > 10 * spread:  # counts have long tails, so a positive code must stand out more
+    if (
+        value in _NINES and gap > 10 * spread
+    ):  # counts have long tails, so a positive code must stand out more
         return bool(is_repeated or (column % 1 > 0).any())
     if not is_repeated or value % 1 or not value or len(set(rest)) < 5:
         return False

@@ -16,7 +16,13 @@ from selftrain.learning.views.view import CURVED, LINEAR, View
 # Each takes all rows, labelled or not, and returns no view if the data do not call for it.
 FAMILIES = [rank_views, count_views, spectral_views]
 # Every step, under its name in the model file.
-STEPS = {"scale": Scale, "filter": Filter, "rank": Rank, "root share": RootShare, "derivative": Derivative}
+STEPS = {
+    "scale": Scale,
+    "filter": Filter,
+    "rank": Rank,
+    "root share": RootShare,
+    "derivative": Derivative,
+}
 
 
 def linear_views(rows: Labelled, pool: Pool) -> list[View]:

@@ -27,4 +27,7 @@ def count_views(X: FloatArray) -> list[View]:
     """If no value is negative."""
     if X.shape[1] < 2 or X.min() < 0:
         return []
-    return [COUNTS, View("counts, standardised", (*COUNTS.steps, standardise(COUNTS.features(X))), CURVED)]
+    return [
+        COUNTS,
+        View("counts, standardised", (*COUNTS.steps, standardise(COUNTS.features(X))), CURVED),
+    ]

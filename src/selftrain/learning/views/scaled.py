@@ -84,7 +84,9 @@ def pool_scalings(pool: Pool) -> tuple[View, View]:
     return View("standardised", (standard,)), View("tail-scaled", (tail,))
 
 
-def filtered_views(scalings: list[View], pool: Pool, labelled: FloatArray) -> tuple[list[View], list[View]]:
+def filtered_views(
+    scalings: list[View], pool: Pool, labelled: FloatArray
+) -> tuple[list[View], list[View]]:
     """For each scaling, the pool's strong directions emphasised as the rounds would; and the same, damped.
 
     The directions come from power iteration. Starting it from the leading directions of some `labelled`
@@ -97,7 +99,9 @@ def filtered_views(scalings: list[View], pool: Pool, labelled: FloatArray) -> tu
     edges = np.cumsum([image.shape[1] for image in images])[:-1]
     for _ in range(_POWER_STEPS):
         bases = [np.linalg.qr(image).Q for image in images]
-        stacked = np.hstack([each[:, None] * basis for each, basis in zip(scales, bases, strict=True)])
+        stacked = np.hstack(
+            [each[:, None] * basis for each, basis in zip(scales, bases, strict=True)]
+        )
         products = np.hsplit(pool.multiply(stacked), edges)  # one pass over the pool serves all
         images = [each[:, None] * product for each, product in zip(scales, products, strict=True)]
 
@@ -122,8 +126,14 @@ def filtered_views(scalings: list[View], pool: Pool, labelled: FloatArray) -> tu
         # Gains are relative to the weakest direction found, which the rest are taken to resemble.
         emphasis, damping = (kept / kept[0]) ** N_ROUNDS, (lost / lost[0]) ** 0.25
         inflation = own_variance / variances
-        self_trained.append(View(f"{view.name}, self-trained", (*view.steps, Filter(directions, emphasis, inflation))))
-        damped.append(View(f"{view.name}, damped", (*view.steps, Filter(directions, damping, inflation))))
+        self_trained.append(
+            View(
+                f"{view.name}, self-trained", (*view.steps, Filter(directions, emphasis, inflation))
+            )
+        )
+        damped.append(
+            View(f"{view.name}, damped", (*view.steps, Filter(directions, damping, inflation)))
+        )
     return self_trained, damped
 
 
@@ -134,5 +144,7 @@ def _scales(scaling: View, n_features: int) -> FloatArray:
 def _leading_directions(X: FloatArray) -> FloatArray:
     is_wide = len(X) <= X.shape[1]
     squares, vectors = np.linalg.eigh(X @ X.T if is_wide else X.T @ X)
-    leading = vectors[:, np.flatnonzero(squares > 1e-12 * squares.max(initial=0))[::-1][:N_DIRECTIONS]]
+    leading = vectors[
+        :, np.flatnonzero(squares > 1e-12 * squares.max(initial=0))[::-1][:N_DIRECTIONS]
+    ]
     return np.asarray(X.T @ leading if is_wide else leading)

@@ -21,12 +21,16 @@ class Derivative:
     stop: int
     order: int
     window: int
-    normalised: bool  # whether each row's derivative is then centred and scaled, which removes scatter
+    normalised: (
+        bool  # whether each row's derivative is then centred and scaled, which removes scatter
+    )
 
     def __call__(self, X: FloatArray) -> FloatArray:
         from scipy.signal import savgol_filter
 
-        band = savgol_filter(X[:, self.start : self.stop], self.window, polyorder=2, deriv=self.order)
+        band = savgol_filter(
+            X[:, self.start : self.stop], self.window, polyorder=2, deriv=self.order
+        )
         if self.normalised:
             band -= band.mean(axis=1, keepdims=True)
             sizes = band.std(axis=1, keepdims=True)
@@ -56,7 +60,9 @@ def _scale_after(step: Derivative, X: FloatArray) -> Scale:
     """Standardises, but not so far as to magnify a stretch that is straight in every row but for rounding."""
     band, stds = slice(step.start, step.stop), step(X).std(axis=0)
     rounding = 0 if step.normalised else 1e-10 * np.abs(X[0, band]).max()
-    stds[band] = np.maximum(stds[band], max(0.01 * np.median(stds[band]), 1e-5 * stds[band].max(), rounding))
+    stds[band] = np.maximum(
+        stds[band], max(0.01 * np.median(stds[band]), 1e-5 * stds[band].max(), rounding)
+    )
     return Scale(1 / np.where(stds > 0, stds, np.inf))
 
 
@@ -68,6 +74,11 @@ def spectral_views(X: FloatArray) -> list[View]:
     derivatives = {
         "first derivative": Derivative(start, stop, order=1, window=11, normalised=False),
         "second derivative": Derivative(start, stop, order=2, window=21, normalised=False),
-        "second derivative, normalised": Derivative(start, stop, order=2, window=15, normalised=True),
+        "second derivative, normalised": Derivative(
+            start, stop, order=2, window=15, normalised=True
+        ),
     }
-    return [View(name, (step, _scale_after(step, X)), LINEAR + CURVED) for name, step in derivatives.items()]
+    return [
+        View(name, (step, _scale_after(step, X)), LINEAR + CURVED)
+        for name, step in derivatives.items()
+    ]

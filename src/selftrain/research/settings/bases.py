@@ -75,7 +75,9 @@ class Waves:
         frequencies = targets / (p + 1)
         for halving in range(1, 54):
             phase = np.arctan2(rho * np.sin(frequencies), 1 - rho * np.cos(frequencies))
-            frequencies -= np.sign((p + 1) * frequencies + 2 * phase - targets) * np.pi / (p + 1) / 2**halving
+            frequencies -= (
+                np.sign((p + 1) * frequencies + 2 * phase - targets) * np.pi / (p + 1) / 2**halving
+            )
         return frequencies
 
     def to_eigen(self, vectors: FloatArray) -> FloatArray:

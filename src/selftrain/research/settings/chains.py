@@ -37,15 +37,21 @@ def make_chain(schedule: Schedule, chain: str) -> list[Fit]:
     check_count("n_rounds of a chain", schedule.n_rounds, low=0, high=MAX_FITS - 1)
     first, *later = schedule.settings()
     reuses_rows = chain.startswith("same-rows")
-    if reuses_rows and any((each.n_samples, each.covariance) != (first.n_samples, first.covariance) for each in later):
-        raise ValueError(f"chain={chain!r} has one set of rows. Give one value of n_samples and of covariance.")
+    if reuses_rows and any(
+        (each.n_samples, each.covariance) != (first.n_samples, first.covariance) for each in later
+    ):
+        raise ValueError(
+            f"chain={chain!r} has one set of rows. Give one value of n_samples and of covariance."
+        )
 
     first_labels = Rows(first.n_samples, first.covariance).labelled()
     fits = [Fit(first_labels, ridge=first.ridge)]
     for each in later:
         rows = first_labels.rows if reuses_rows else Rows(each.n_samples, each.covariance)
         real = first_labels if chain == "same-rows" else rows.labelled()
-        labels = each.real_weight * real + (1 - each.real_weight) * rows.labelled(fits[-1], each.label_noise_std)
+        labels = each.real_weight * real + (1 - each.real_weight) * rows.labelled(
+            fits[-1], each.label_noise_std
+        )
         kept = {"accumulating": fits[-1].batches, "keep-real": (first_labels,)}.get(chain, ())
         fits.append(Fit(*kept, labels, ridge=each.ridge))
     return fits

@@ -8,7 +8,15 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from selftrain.checks import FloatArray, IntArray, Seed, check_count, check_floats, check_memory, check_number
+from selftrain.checks import (
+    FloatArray,
+    IntArray,
+    Seed,
+    check_count,
+    check_floats,
+    check_memory,
+    check_number,
+)
 from selftrain.numerics.shrinkage import effective_ridge
 from selftrain.research.settings.bases import Axes, Basis, Directions, Waves
 
@@ -41,7 +49,9 @@ class Covariance:
     basis: Basis
 
     @classmethod
-    def spiked(cls, n_features: int, spikes: ArrayLike, directions: ArrayLike | None = None) -> Self:
+    def spiked(
+        cls, n_features: int, spikes: ArrayLike, directions: ArrayLike | None = None
+    ) -> Self:
         """Variance ``spikes[j]`` along direction j and 1 elsewhere.
 
         Parameters
@@ -72,9 +82,13 @@ class Covariance:
         columns = check_floats("directions", directions, 1, 2)
         columns = columns.reshape(len(columns), -1)
         if columns.shape != (p, k):
-            raise ValueError(f"directions must have shape {(p, k)}, a column a spike; got {columns.shape}.")
+            raise ValueError(
+                f"directions must have shape {(p, k)}, a column a spike; got {columns.shape}."
+            )
         if not np.allclose(columns.T @ columns, np.eye(k), rtol=0, atol=1e-6):
-            raise ValueError("directions must have orthonormal columns. numpy.linalg.qr makes them so.")
+            raise ValueError(
+                "directions must have orthonormal columns. numpy.linalg.qr makes them so."
+            )
         return cls(p, variances, 1.0, Directions(columns))
 
     @classmethod
@@ -95,7 +109,9 @@ class Covariance:
         >>> st.Covariance.diagonal([3, 0, 1]).rank
         2
         """
-        return cls._from_eigenvalues(check_floats("variances", variances, 1, nonnegative=True), Axes())
+        return cls._from_eigenvalues(
+            check_floats("variances", variances, 1, nonnegative=True), Axes()
+        )
 
     @classmethod
     def power_law(cls, n_features: int, exponent: float) -> Self:
@@ -118,7 +134,9 @@ class Covariance:
         array([1.  , 0.25])
         """
         p = check_size("n_features", n_features)
-        power = check_number("exponent", exponent, high=round(250 / math.log10(p + 1)))  # beyond it, underflow
+        power = check_number(
+            "exponent", exponent, high=round(250 / math.log10(p + 1))
+        )  # beyond it, underflow
         check_memory(3 * p, f"A power law with n_features={p:,}", "Use fewer features.")
         return cls._from_eigenvalues(np.arange(1.0, p + 1) ** -power, Axes())
 
@@ -175,14 +193,20 @@ class Covariance:
             raise ValueError(f"matrix must be square and not empty; got shape {values.shape}.")
         rounding = 1e-6 if _is_single(matrix) else 1e-10
         if np.abs(values - values.T).max() > rounding * np.abs(values).max():
-            raise ValueError("matrix must be symmetric. Pass (matrix + matrix.T) / 2 if that was meant.")
+            raise ValueError(
+                "matrix must be symmetric. Pass (matrix + matrix.T) / 2 if that was meant."
+            )
         if np.count_nonzero(values) == np.count_nonzero(values.diagonal() > 0):
             return cls.diagonal(values.diagonal())
         check_memory(4 * p * p, f"A dense {p:,} x {p:,} matrix", "Use a structured covariance.")
         eigenvalues, vectors = np.linalg.eigh(values)
         if eigenvalues[0] < -rounding * eigenvalues[-1]:
-            raise ValueError(f"matrix must be positive semi-definite; it has eigenvalue {eigenvalues[0]:g}.")
-        return cls._from_eigenvalues(zero_rounding(eigenvalues)[::-1], Directions(vectors[:, ::-1].copy()))
+            raise ValueError(
+                f"matrix must be positive semi-definite; it has eigenvalue {eigenvalues[0]:g}."
+            )
+        return cls._from_eigenvalues(
+            zero_rounding(eigenvalues)[::-1], Directions(vectors[:, ::-1].copy())
+        )
 
     @classmethod
     def from_data(cls, X: ArrayLike) -> Self:
@@ -205,14 +229,20 @@ class Covariance:
         rows = check_floats("X", X, 2)
         n, p = rows.shape
         if n < 2 or p < 1:
-            raise ValueError(f"X must have at least two rows and one column; got shape {rows.shape}.")
+            raise ValueError(
+                f"X must have at least two rows and one column; got shape {rows.shape}."
+            )
         check_memory(4 * n * p, f"The covariance of {n:,} x {p:,} data", "Use fewer rows.")
         centred = rows - rows[0]
         centred -= centred.mean(axis=0)
         # The values were rounded before centring, each to its own size and in the type that they came in.
-        rounding = (n**0.5 + p**0.5) * float(np.finfo(np.float32 if _is_single(X) else np.float64).eps)
+        rounding = (n**0.5 + p**0.5) * float(
+            np.finfo(np.float32 if _is_single(X) else np.float64).eps
+        )
         sizes = np.abs(rows).max(axis=0)
-        rank = np.linalg.matrix_rank(centred / np.where(sizes > 0, sizes, 1), tol=rounding + max(n, p) * EPSILON)
+        rank = np.linalg.matrix_rank(
+            centred / np.where(sizes > 0, sizes, 1), tol=rounding + max(n, p) * EPSILON
+        )
         _, singular, right = np.linalg.svd(centred, full_matrices=False)
         return cls(p, singular[:rank] ** 2 / n, 0.0, Directions(right[:rank].T))
 
@@ -227,7 +257,9 @@ class Covariance:
     @cached_property
     def eigenvalues(self) -> FloatArray:
         """All p eigenvalues, in the order of `basis`."""
-        check_memory(self.n_features, "A list of all eigenvalues", "Use `leading` and `bulk` instead.")
+        check_memory(
+            self.n_features, "A list of all eigenvalues", "Use `leading` and `bulk` instead."
+        )
         return self.first_eigenvalues(self.n_features)
 
     def first_eigenvalues(self, count: int) -> FloatArray:
@@ -248,7 +280,11 @@ class Covariance:
     def support(self) -> IntArray | slice:
         """The directions with variance, strongest first; a slice where they are in that order already."""
         variances, first = self.eigenvalues, slice(self.rank)
-        return first if (variances[:-1] >= variances[1:]).all() else np.argsort(-variances, kind="stable")[first]
+        return (
+            first
+            if (variances[:-1] >= variances[1:]).all()
+            else np.argsort(-variances, kind="stable")[first]
+        )
 
     def effective_ridge(self, n_samples: int, ridge: float) -> float:
         """The tau for which a fit keeps, on average, the share ``s / (s + tau)`` of a direction with variance s."""
@@ -333,7 +369,9 @@ class Covariance:
         (10, 3)
         """
         shape = check_count("n_samples", n_samples), self.n_features
-        check_memory(3 * shape[0] * shape[1], f"Drawing {shape[0]:,} x {shape[1]:,}", "Draw fewer rows.")
+        check_memory(
+            3 * shape[0] * shape[1], f"Drawing {shape[0]:,} x {shape[1]:,}", "Draw fewer rows."
+        )
         return self.correlate(np.random.default_rng(rng).standard_normal(shape))
 
 

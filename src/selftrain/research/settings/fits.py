@@ -37,7 +37,9 @@ class Rows:
         vars(self).update(n_samples=check_size("n_samples", self.n_samples))
         check_covariance("covariance", self.covariance)
 
-    def labelled(self, teacher: "Fit | ArrayLike | None" = None, noise_std: float | None = None) -> "Labels":
+    def labelled(
+        self, teacher: "Fit | ArrayLike | None" = None, noise_std: float | None = None
+    ) -> "Labels":
         """Label these rows. Each call draws new noise.
 
         Parameters
@@ -61,7 +63,9 @@ class Rows:
         elif teacher is not None:
             noise_std = 0.0
         if isinstance(teacher, Labels | Rows | Real):
-            raise ValueError(f"teacher must be a Fit, a vector of coefficients or None; got {teacher!r}.")
+            raise ValueError(
+                f"teacher must be a Fit, a vector of coefficients or None; got {teacher!r}."
+            )
         source = teacher if isinstance(teacher, Fit | None) else check_floats("teacher", teacher, 1)
         return Labels(self, {Labelling(source, noise_std): 1.0})
 
@@ -102,7 +106,9 @@ class Labels:
         if not isinstance(other, Labels):
             raise ValueError(f"Labels can be added only to other labels; got {other!r}.")
         if other.rows is not self.rows:
-            raise ValueError("Only labels of the same Rows can be added. To fit both, write Fit(first, second).")
+            raise ValueError(
+                "Only labels of the same Rows can be added. To fit both, write Fit(first, second)."
+            )
         weights = dict(self.weights)
         for labelling, weight in other.weights.items():
             weights[labelling] = weights.get(labelling, 0.0) + weight
@@ -113,7 +119,9 @@ class Labels:
 
     def __mul__(self, factor: float) -> "Labels":
         factor = check_weight("The weight of labels", factor)
-        return Labels(self.rows, {labelling: factor * weight for labelling, weight in self.weights.items()})
+        return Labels(
+            self.rows, {labelling: factor * weight for labelling, weight in self.weights.items()}
+        )
 
     __rmul__ = __mul__
 
@@ -178,12 +186,18 @@ class Fit:
     ridge: float | FloatArray = field(init=False)
     features: RandomFeatures | None = field(init=False)
 
-    def __init__(self, *batches: Labels, ridge: ArrayLike = 0.0, features: RandomFeatures | None = None) -> None:
+    def __init__(
+        self, *batches: Labels, ridge: ArrayLike = 0.0, features: RandomFeatures | None = None
+    ) -> None:
         if not batches or not all(isinstance(batch, Labels) for batch in batches):
             given = ", ".join(type(batch).__name__ for batch in batches) or "nothing"
-            raise ValueError(f"Fit takes labelled rows, as in Fit(Rows(100).labelled(), ridge=0.1); got {given}.")
+            raise ValueError(
+                f"Fit takes labelled rows, as in Fit(Rows(100).labelled(), ridge=0.1); got {given}."
+            )
         if not isinstance(features, RandomFeatures | None):
-            raise ValueError(f"features must be a RandomFeatures or None; got {type(features).__name__}.")
+            raise ValueError(
+                f"features must be a RandomFeatures or None; got {type(features).__name__}."
+            )
         penalty = _check_ridge(ridge)
         if features and np.ndim(penalty):
             raise ValueError("ridge must be one number in a fit with random features.")

@@ -74,7 +74,9 @@ def build_graph(problem: Problem, fits: Fit | Sequence[Fit]) -> FitGraph:
 def check_fits(fits: object) -> list[Fit]:
     listed = [fits] if isinstance(fits, Fit) else list(fits) if isinstance(fits, Sequence) else []
     if not listed or not all(isinstance(fit, Fit) for fit in listed):
-        raise ValueError(f"Give a Schedule or a list of one or more Fit objects; got {fits!r:.200}.")
+        raise ValueError(
+            f"Give a Schedule or a list of one or more Fit objects; got {fits!r:.200}."
+        )
     return listed
 
 
@@ -89,13 +91,17 @@ def in_running_order(listed: list[Fit]) -> list[Fit]:
         else:
             ordered[pending.pop()] = None
         if len(ordered) > MAX_FITS:
-            raise ValueError(f"At most {MAX_FITS:,} fits can be studied together. A Schedule may have more rounds.")
+            raise ValueError(
+                f"At most {MAX_FITS:,} fits can be studied together. A Schedule may have more rounds."
+            )
     return list(ordered)
 
 
 def _teachers(fit: Fit) -> Iterator[Fit]:
     for batch in fit.batches:
-        yield from (labelling.teacher for labelling in batch.weights if isinstance(labelling.teacher, Fit))
+        yield from (
+            labelling.teacher for labelling in batch.weights if isinstance(labelling.teacher, Fit)
+        )
 
 
 class _Builder:
@@ -126,11 +132,18 @@ class _Builder:
         noises: dict[int, float] = defaultdict(float)
         for batch in batches:
             for labelling, weight in batch.weights.items():
-                noise_std = self.problem.noise_std if labelling.noise_std is None else labelling.noise_std
+                noise_std = (
+                    self.problem.noise_std if labelling.noise_std is None else labelling.noise_std
+                )
                 teachers[self._estimate(labelling.teacher)] += weight / len(batches)
                 if noise_std:
                     noises[_number(self.noises, labelling)] += noise_std * weight / len(batches)
-        return Part(_number(self.rows, batches[0].rows), len(batches), without_zeros(teachers), without_zeros(noises))
+        return Part(
+            _number(self.rows, batches[0].rows),
+            len(batches),
+            without_zeros(teachers),
+            without_zeros(noises),
+        )
 
     def _estimate(self, teacher: Fit | FloatArray | None) -> int:
         if not isinstance(teacher, np.ndarray):
@@ -163,7 +176,9 @@ def simplest_labels(parts: Sequence[Part], interpolated: dict[tuple[int, int], P
     if not interpolated:
         return list(parts)
     known = [with_known_labels(part, interpolated) for part in parts]
-    for teacher in {number for part in known if list(part.teachers.values()) == [1] for number in part.teachers}:
+    for teacher in {
+        number for part in known if list(part.teachers.values()) == [1] for number in part.teachers
+    }:
         relabelled = [part._replace(teachers={teacher: 1.0}, noises={}) for part in known]
         pairs = list(zip(known, relabelled, strict=True))
         if any(old == new for old, new in pairs) and all(

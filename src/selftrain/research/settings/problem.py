@@ -52,13 +52,26 @@ class Problem:
         if not isinstance(covariance, Covariance):
             raise ValueError("covariance must be a Covariance. Wrap a matrix in Covariance.dense.")
         values = check_floats("coef", leading_coef if coef is None else coef, 1)
-        if len(values) > covariance.n_features or (coef is not None and len(values) < covariance.n_features):
-            raise ValueError(f"coef has {len(values)} entries, but covariance has {covariance.n_features} features.")
-        vars(self).update(covariance=covariance, leading_coef=values, noise_std=check_number("noise_std", noise_std))
+        if len(values) > covariance.n_features or (
+            coef is not None and len(values) < covariance.n_features
+        ):
+            raise ValueError(
+                f"coef has {len(values)} entries, but covariance has {covariance.n_features} features."
+            )
+        vars(self).update(
+            covariance=covariance,
+            leading_coef=values,
+            noise_std=check_number("noise_std", noise_std),
+        )
 
     @classmethod
     def spiked(
-        cls, n_features: int, spikes: ArrayLike, signal: ArrayLike, noise_std: float = 1.0, bulk_signal: float = 0.0
+        cls,
+        n_features: int,
+        spikes: ArrayLike,
+        signal: ArrayLike,
+        noise_std: float = 1.0,
+        bulk_signal: float = 0.0,
     ) -> Self:
         """A spiked problem that allocates nothing of size `n_features`.
 
@@ -85,7 +98,9 @@ class Problem:
         covariance = Covariance.spiked(n_features, spikes)
         coef = check_floats("signal", signal, 1)
         if len(coef) != len(covariance.leading):
-            raise ValueError(f"signal has {len(coef)} entries and spikes has {len(covariance.leading)}. Give one each.")
+            raise ValueError(
+                f"signal has {len(coef)} entries and spikes has {len(covariance.leading)}. Give one each."
+            )
         if check_number("bulk_signal", bulk_signal) > 0:
             if len(coef) == covariance.n_features:
                 raise ValueError("bulk_signal must be 0 when every feature is a spike.")
@@ -100,7 +115,9 @@ class Problem:
     def coef(self) -> FloatArray:
         """All p true coefficients."""
         check_memory(self.n_features, "A list of all coefficients", "Use fewer features.")
-        return np.concatenate([self.leading_coef, np.zeros(self.n_features - len(self.leading_coef))])
+        return np.concatenate(
+            [self.leading_coef, np.zeros(self.n_features - len(self.leading_coef))]
+        )
 
     def risk(self, estimates: ArrayLike) -> FloatArray:
         """The risk of one coefficient vector, or of each row of a path.
@@ -122,7 +139,9 @@ class Problem:
         """
         values = np.asarray(estimates, dtype=float)
         if values.shape[-1:] != (self.n_features,):
-            raise ValueError(f"estimates must end in an axis of {self.n_features}; got shape {values.shape}.")
+            raise ValueError(
+                f"estimates must end in an axis of {self.n_features}; got shape {values.shape}."
+            )
         return self.covariance.squared_norm(values - self.coef)
 
     def training_covariance(self, given: Covariance | None) -> Covariance:

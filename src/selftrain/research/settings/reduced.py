@@ -51,10 +51,16 @@ def shared_basis(covariances: Iterable[Covariance]) -> Basis | None:
 def reduce_problem(problem: Problem, training: Iterable[Covariance]) -> ReducedProblem:
     covariances = distinct_covariances(problem, training)
     basis = shared_basis(covariances)
-    coef, spectra = _joint_span(problem, covariances) if basis is None else _aligned(problem, covariances, basis)
+    coef, spectra = (
+        _joint_span(problem, covariances)
+        if basis is None
+        else _aligned(problem, covariances, basis)
+    )
     counts = np.ones(len(coef) + 1)
     counts[-1] = problem.n_features - len(coef)
-    return ReducedProblem(np.append(coef, 0.0), counts, spectra[problem.covariance].variances, spectra)
+    return ReducedProblem(
+        np.append(coef, 0.0), counts, spectra[problem.covariance].variances, spectra
+    )
 
 
 def _aligned(
@@ -67,10 +73,14 @@ def _aligned(
     coef[: min(k, len(rotated))] = rotated[:k]
     coef[k] = np.linalg.norm(rotated[k:])
     coef = coef[: problem.n_features]
-    return coef, {each: Spectrum(each.first_eigenvalues(len(coef) + 1), None) for each in covariances}
+    return coef, {
+        each: Spectrum(each.first_eigenvalues(len(coef) + 1), None) for each in covariances
+    }
 
 
-def _joint_span(problem: Problem, covariances: list[Covariance]) -> tuple[FloatArray, dict[Covariance, Spectrum]]:
+def _joint_span(
+    problem: Problem, covariances: list[Covariance]
+) -> tuple[FloatArray, dict[Covariance, Spectrum]]:
     """The test covariance's leading directions, then those that the others and the signal add."""
     test, *others = covariances
     p, k = problem.n_features, len(test.leading)
@@ -82,7 +92,9 @@ def _joint_span(problem: Problem, covariances: list[Covariance]) -> tuple[FloatA
     )
     axes = np.eye(size, p)
     if size < p:
-        added = np.vstack([problem.coef, *(each.basis.from_eigen(axes[: len(each.leading)]) for each in others)])
+        added = np.vstack(
+            [problem.coef, *(each.basis.from_eigen(axes[: len(each.leading)]) for each in others)]
+        )
         axes[k:, k:] = np.linalg.qr(test.basis.to_eigen(added)[:, k:].T).Q.T
     axes = test.basis.from_eigen(axes)
 
@@ -90,5 +102,7 @@ def _joint_span(problem: Problem, covariances: list[Covariance]) -> tuple[FloatA
     for covariance in others:
         rotation = np.eye(size + 1)
         variances, rotation[:size, :size] = np.linalg.eigh(covariance.multiply(axes) @ axes.T)
-        spectra[covariance] = Spectrum(np.append(zero_rounding(variances), covariance.bulk), rotation)
+        spectra[covariance] = Spectrum(
+            np.append(zero_rounding(variances), covariance.bulk), rotation
+        )
     return axes @ problem.coef, spectra

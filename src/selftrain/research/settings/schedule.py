@@ -74,7 +74,9 @@ class Schedule:
     def __post_init__(self) -> None:
         n_rounds = check_count("n_rounds", self.n_rounds, low=0, high=MAX_ROUNDS)
         every_round = partial(_check_per_round, {"n_rounds + 1": n_rounds + 1})
-        later_rounds = partial(_check_per_round, {"n_rounds": n_rounds, "n_rounds + 1": n_rounds + 1})
+        later_rounds = partial(
+            _check_per_round, {"n_rounds": n_rounds, "n_rounds + 1": n_rounds + 1}
+        )
         vars(self).update(
             n_rounds=n_rounds,
             n_samples=every_round("n_samples", self.n_samples, check_size),
@@ -90,7 +92,10 @@ class Schedule:
         def last(count: int, value: Any) -> tuple[Any, ...]:
             return value[len(value) - count :] if isinstance(value, tuple) else (value,) * count
 
-        by_round = [last(self.n_rounds + 1, value) for value in (self.n_samples, self.ridge, self.covariance)]
+        by_round = [
+            last(self.n_rounds + 1, value)
+            for value in (self.n_samples, self.ridge, self.covariance)
+        ]
         weights = (1.0, *last(self.n_rounds, self.real_weight))
         noises = (0.0, *last(self.n_rounds, self.label_noise_std))
         return [RoundSettings(*values) for values in zip(*by_round, weights, noises, strict=True)]
@@ -101,7 +106,9 @@ class Schedule:
         rounds = []
         for n_samples, ridge, covariance, weight, label_noise_std in self.settings():
             noise_std = math.hypot(weight * problem.noise_std, (1 - weight) * label_noise_std)
-            rounds.append(Round(n_samples, ridge, problem.training_covariance(covariance), weight, noise_std))
+            rounds.append(
+                Round(n_samples, ridge, problem.training_covariance(covariance), weight, noise_std)
+            )
         return rounds
 
 
@@ -109,7 +116,9 @@ def check_weight(name: str, value: object) -> float:
     return check_number(name, value, low=-1e150)
 
 
-def _check_per_round(lengths: dict[str, int], name: str, value: Any, check: Callable[[str, Any], object]) -> object:
+def _check_per_round(
+    lengths: dict[str, int], name: str, value: Any, check: Callable[[str, Any], object]
+) -> object:
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if isinstance(value, str) or not hasattr(value, "__len__"):

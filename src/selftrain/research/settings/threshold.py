@@ -12,7 +12,14 @@ from selftrain.checks import BoolArray, FloatArray
 from selftrain.research.settings.bases import Axes
 from selftrain.research.settings.covariance import Covariance
 from selftrain.research.settings.fits import Fit
-from selftrain.research.settings.graph import FitGraph, Part, Step, build_graph, simplest_labels, with_known_labels
+from selftrain.research.settings.graph import (
+    FitGraph,
+    Part,
+    Step,
+    build_graph,
+    simplest_labels,
+    with_known_labels,
+)
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Round, Schedule
 
@@ -40,23 +47,33 @@ def fits_with_mean(graph: FitGraph) -> BoolArray:
         parts = simplest_labels(step.parts, interpolated)
         spare = _spare_in_step(graph, step)
         # Features that the fit cannot use freely act as noise, and so do teachers that disagree.
-        is_noisy = _n_free(graph, step) < max(graph.covariances[part.rows].rank for part in parts) or any(
-            part.noises or part.teachers != parts[0].teachers for part in parts
-        )
+        is_noisy = _n_free(graph, step) < max(
+            graph.covariances[part.rows].rank for part in parts
+        ) or any(part.noises or part.teachers != parts[0].teachers for part in parts)
         if spare <= 0 or (spare < math.inf and not is_noisy):
-            interpolated.update({(number, part.rows): with_known_labels(part, interpolated) for part in parts})
-        if (abs(spare) <= 1 and is_noisy) or any(without_mean.intersection(part.teachers) for part in parts):
+            interpolated.update(
+                {(number, part.rows): with_known_labels(part, interpolated) for part in parts}
+            )
+        if (abs(spare) <= 1 and is_noisy) or any(
+            without_mean.intersection(part.teachers) for part in parts
+        ):
             without_mean.add(number)
     return np.array([number not in without_mean for number in graph.listed])
 
 
 def _spare_in_round(step: Round) -> float:
-    return float(step.n_samples - step.covariance.rank) if step.ridge == 0 and step.covariance.rank else math.inf
+    return (
+        float(step.n_samples - step.covariance.rank)
+        if step.ridge == 0 and step.covariance.rank
+        else math.inf
+    )
 
 
 def _spare_in_step(graph: FitGraph, step: Step) -> float:
     n_free = _n_free(graph, step)
-    return float(sum(graph.sizes[part.rows] for part in step.parts) - n_free) if n_free else math.inf
+    return (
+        float(sum(graph.sizes[part.rows] for part in step.parts) - n_free) if n_free else math.inf
+    )
 
 
 def _n_free(graph: FitGraph, step: Step) -> int:

@@ -66,7 +66,10 @@ class RidgeBulk:
 
     def squared_norm(self, whitened: FloatArray) -> FloatArray:
         """By back-substitution. The derivative in the penalty would give it too, but by cancellation."""
-        total, values = np.zeros(whitened.shape[1]), stacks.solve_transposed(self.root, whitened.copy())
+        total, values = (
+            np.zeros(whitened.shape[1]),
+            stacks.solve_transposed(self.root, whitened.copy()),
+        )
         for link in reversed(self._links):
             values = stacks.solve_transposed(link.root, stacks.multiply(link.coupling, values))
             if link.leads_to_features:
@@ -79,7 +82,10 @@ def draw_blocks(shape: BulkShape, n_trials: int, rng: np.random.Generator) -> li
     n, p, _, width = shape
     degrees = [(p, n)[index % 2] - (index + 1) // 2 * width for index in range(count_blocks(shape))]
     factors = stacks.bartlett_factors(degrees, width, n_trials, rng)
-    heights = [width, *(factor.shape[1] for factor in factors)]  # the last blocks of Z may be narrow
+    heights = [
+        width,
+        *(factor.shape[1] for factor in factors),
+    ]  # the last blocks of Z may be narrow
     return [factor[:height] for factor, height in zip(factors, heights, strict=False)]
 
 

@@ -22,7 +22,9 @@ from selftrain.research.simulation.trials import Plan, plan_trials
 from selftrain.research.simulation.triangular import TriangularSampler
 
 METHODS = ("auto", "spiked", "matrix-free", "triangular", "direct")
-_TOO_SHORT_TO_COMPARE = 1e-3  # seconds a round; a matrix-free round takes longer than this at any size
+_TOO_SHORT_TO_COMPARE = (
+    1e-3  # seconds a round; a matrix-free round takes longer than this at any size
+)
 
 
 def choose(
@@ -42,13 +44,20 @@ def choose(
         method = "direct"
     if isinstance(schedule, Schedule):
         rounds = schedule.rounds(problem)
-        return _plan_rounds(problem, rounds, source, method, n_trials, needs_coefficients), rounds_with_mean(rounds)
+        return _plan_rounds(
+            problem, rounds, source, method, n_trials, needs_coefficients
+        ), rounds_with_mean(rounds)
     graph = build_graph(problem, schedule)
     return _plan_fits(problem, graph, source, method, n_trials), fits_with_mean(graph)
 
 
 def _plan_rounds(
-    problem: Problem, rounds: list[Round], source: RowSource, method: str, n_trials: int, needs_coefficients: bool
+    problem: Problem,
+    rounds: list[Round],
+    source: RowSource,
+    method: str,
+    n_trials: int,
+    needs_coefficients: bool,
 ) -> Plan:
     if method == "direct":
         return plan_trials(DirectSampler(problem, rounds, source), n_trials)
@@ -81,7 +90,9 @@ def _faster(sampler: Sampler, rival: Plan) -> Plan:
     return min(plan_trials(sampler, rival.n_trials), rival, key=lambda plan: plan.seconds)
 
 
-def _plan_fits(problem: Problem, graph: FitGraph, source: RowSource, method: str, n_trials: int) -> Plan:
+def _plan_fits(
+    problem: Problem, graph: FitGraph, source: RowSource, method: str, n_trials: int
+) -> Plan:
     batches = {
         (graph.sizes[part.rows], float(np.min(step.ridge)), graph.covariances[part.rows])
         for step in graph.steps.values()
@@ -101,6 +112,10 @@ def _plan_fits(problem: Problem, graph: FitGraph, source: RowSource, method: str
             )
         return plan_trials(MatrixFreeFits(problem, graph), n_trials)
     plan = plan_trials(TriangularFits(problem, graph), n_trials)
-    if method == "auto" and plan.seconds > _TOO_SHORT_TO_COMPARE * len(graph.steps) and MatrixFreeFits.can_draw(graph):
+    if (
+        method == "auto"
+        and plan.seconds > _TOO_SHORT_TO_COMPARE * len(graph.steps)
+        and MatrixFreeFits.can_draw(graph)
+    ):
         return _faster(MatrixFreeFits(problem, graph), plan)
     return plan

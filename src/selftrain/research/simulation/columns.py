@@ -58,7 +58,10 @@ class RandomColumns:
 
     def _matrix(self, trials: Trials) -> FloatArray:
         shape = trials.size, self.size, self.n_inputs
-        return trials.once(("features", self.features), lambda: draw_normals(shape, trials.rng) / math.sqrt(self.size))
+        return trials.once(
+            ("features", self.features),
+            lambda: draw_normals(shape, trials.rng) / math.sqrt(self.size),
+        )
 
 
 Columns = AllColumns | ScaledColumns | RandomColumns

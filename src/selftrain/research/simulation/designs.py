@@ -19,7 +19,9 @@ class RowSource:
     def __init__(self, rows: str | ArrayLike, degrees_of_freedom: float) -> None:
         self.degrees_of_freedom = check_number("degrees_of_freedom", degrees_of_freedom)
         if degrees_of_freedom <= 2:
-            raise ValueError(f"degrees_of_freedom must exceed 2, for a finite variance; got {degrees_of_freedom}.")
+            raise ValueError(
+                f"degrees_of_freedom must exceed 2, for a finite variance; got {degrees_of_freedom}."
+            )
         self.kind = check_choice("rows", rows, ENTRIES) if isinstance(rows, str) else "matrix"
         self._matrix = None if isinstance(rows, str) else _centred(rows)
 
@@ -32,7 +34,9 @@ class RowSource:
                 f"rows must have {problem.n_features} columns and at least {n_samples} rows; got {self._matrix.shape}."
             )
         elif covariance is not problem.covariance:
-            raise ValueError("rows of a matrix have their own covariance. Leave the training covariance unset.")
+            raise ValueError(
+                "rows of a matrix have their own covariance. Leave the training covariance unset."
+            )
 
     def draw(self, n_samples: int, covariance: Covariance, rng: np.random.Generator) -> FloatArray:
         shape = n_samples, covariance.n_features
@@ -43,7 +47,9 @@ class RowSource:
         elif self.kind == "rademacher":
             entries = 2.0 * rng.integers(2, size=shape, dtype=np.int8) - 1
         else:
-            entries = rng.standard_t(self.degrees_of_freedom, shape) * math.sqrt(1 - 2 / self.degrees_of_freedom)
+            entries = rng.standard_t(self.degrees_of_freedom, shape) * math.sqrt(
+                1 - 2 / self.degrees_of_freedom
+            )
         return covariance.correlate(entries)
 
 

@@ -24,12 +24,16 @@ class EigenbasisSampler(RoundSampler):
     def shrinking_cost(self, step: Round) -> Cost: ...
 
     @abstractmethod
-    def shrink(self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator) -> FloatArray:
+    def shrink(
+        self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator
+    ) -> FloatArray:
         """`fit` for a round that does not span the features; `variances` are positive and descend."""
 
     @cached_property
     def basis(self) -> Basis | None:
-        return shared_basis(distinct_covariances(self.problem, (step.covariance for step in self.rounds)))
+        return shared_basis(
+            distinct_covariances(self.problem, (step.covariance for step in self.rounds))
+        )
 
     @cached_property
     def coef(self) -> FloatArray:
@@ -58,7 +62,9 @@ class EigenbasisSampler(RoundSampler):
         if covariance.rank and not step.spans_features:
             seen = self.shrink(seen, variances, step, rng)
         elif step.noise_std:
-            seen = seen + least_squares_noise(step, len(seen), rng) * draw_normals(seen.shape, rng) / np.sqrt(variances)
+            seen = seen + least_squares_noise(step, len(seen), rng) * draw_normals(
+                seen.shape, rng
+            ) / np.sqrt(variances)
         students = np.zeros(teachers.shape)
         students[:, support] = seen
         return students if self.basis else covariance.basis.from_eigen(students)

@@ -14,10 +14,21 @@ from selftrain.research.settings.bases import Axes, Basis
 from selftrain.research.settings.covariance import Covariance
 from selftrain.research.settings.graph import FitGraph, Step
 from selftrain.research.settings.problem import Problem
-from selftrain.research.simulation.columns import AllColumns, Columns, RandomColumns, ScaledColumns, scale_columns
+from selftrain.research.simulation.columns import (
+    AllColumns,
+    Columns,
+    RandomColumns,
+    ScaledColumns,
+    scale_columns,
+)
 from selftrain.research.simulation.designs import RowSource
 from selftrain.research.simulation.fit_sampler import FitSampler, Trials
-from selftrain.research.simulation.grams import Solver, cholesky_solver, extend_gram, spectral_solver
+from selftrain.research.simulation.grams import (
+    Solver,
+    cholesky_solver,
+    extend_gram,
+    spectral_solver,
+)
 from selftrain.research.simulation.sampler import Cost
 from selftrain.research.simulation.triangular import draw_triangular
 
@@ -80,7 +91,9 @@ class TriangularFits(FitSampler):
         certain_rank = min(n_seen, n_rows) if has_full_rank else 0
         needed_rank = len(unpenalised) if ridge else min(n_rows, columns.size)
         gram = _Gram(columns, tuple((part.rows, part.repeats) for part in step.parts), is_wide)
-        return _System(gram, step.n_samples * ridge, unpenalised, may_be_singular=needed_rank > certain_rank)
+        return _System(
+            gram, step.n_samples * ridge, unpenalised, may_be_singular=needed_rank > certain_rank
+        )
 
     def _columns(self, step: Step, covariances: set[Covariance]) -> tuple[Columns, int]:
         """The columns that a fit sees, and the number of coordinates in which its rows may vary."""
@@ -94,12 +107,16 @@ class TriangularFits(FitSampler):
         for each in covariances:
             seen |= each.eigenvalues > 0 if self.is_diagonal(each) else True
         scales = seen.astype(float)
-        if isinstance(step.ridge, np.ndarray):  # rescaled so that every penalised column has a ridge of 1
+        if isinstance(
+            step.ridge, np.ndarray
+        ):  # rescaled so that every penalised column has a ridge of 1
             scales /= np.sqrt(np.where(step.ridge > 0, step.ridge, 1))
         return scale_columns(scales), int(seen.sum())
 
     def _side(self, gram: _Gram) -> int:
-        return sum(self.n_rows(rows) for rows, _ in gram.parts) if gram.is_wide else gram.columns.size
+        return (
+            sum(self.n_rows(rows) for rows, _ in gram.parts) if gram.is_wide else gram.columns.size
+        )
 
     def needs(self, number: int) -> dict[Hashable, Cost]:
         system, p = self._systems[number], self.problem.n_features
@@ -111,13 +128,17 @@ class TriangularFits(FitSampler):
             needs["rows", rows] = Cost(5e-5, 6.5e-9 * n * p, 1.5 * n * p)
             mixing = 5e-11 * p if isinstance(columns, RandomColumns) else 2e-9
             needs["design", rows, columns] = (
-                Cost(0, 0, 0) if isinstance(columns, AllColumns) else Cost(1e-5, mixing * n * width, n * width)
+                Cost(0, 0, 0)
+                if isinstance(columns, AllColumns)
+                else Cost(1e-5, mixing * n * width, n * width)
             )
         if isinstance(columns, RandomColumns):
             needs["features", columns.features] = Cost(3e-5, 6.5e-9 * width * p, 2 * width * p)
         if gram.head.parts:
             needs[gram.head] = Cost(0, 0, float(self._side(gram.head)) ** 2)
-        needs[gram] = Cost(1e-5, 2.3e-11 * self.n_rows(gram.parts[-1][0]) * side * width, side * side)
+        needs[gram] = Cost(
+            1e-5, 2.3e-11 * self.n_rows(gram.parts[-1][0]) * side * width, side * side
+        )
         factor = Cost(3e-5, 1e-9 * side * side + 1e-11 * side * side * side, side * side)
         if self._is_spectral(system):
             needs["spectrum", gram] = Cost(3e-5, _MANY_RIDGES * factor.per_trial, side * side)
@@ -133,7 +154,11 @@ class TriangularFits(FitSampler):
         return Cost(3e-5 * (1 + len(gram.parts)), 3e-6 + 1e-9 * n * p, stacked + 4 * p)
 
     def _is_spectral(self, system: _System) -> bool:
-        return self._n_ridges[system.gram] > _MANY_RIDGES and len(system.gram.parts) == 1 and not system.unpenalised
+        return (
+            self._n_ridges[system.gram] > _MANY_RIDGES
+            and len(system.gram.parts) == 1
+            and not system.unpenalised
+        )
 
     def fit(self, number: int, trials: Trials) -> FloatArray:
         system, p = self._systems[number], self.problem.n_features
@@ -171,7 +196,10 @@ class TriangularFits(FitSampler):
 
         def build() -> FloatArray:
             last = len(designs) - 1
-            return extend(trials.once(gram.head, lambda: reduce(extend, range(last), None)) if last else None, last)
+            return extend(
+                trials.once(gram.head, lambda: reduce(extend, range(last), None)) if last else None,
+                last,
+            )
 
         return trials.once(gram, build)
 
@@ -185,7 +213,9 @@ class TriangularFits(FitSampler):
         added = system.penalty / repeats if gram.is_wide else penalties
         inverse = None
         if self._is_spectral(system) and not system.may_be_singular:
-            spectrum = trials.once(("spectrum", gram), lambda: np.linalg.eigh(self._gram(gram, trials)))
+            spectrum = trials.once(
+                ("spectrum", gram), lambda: np.linalg.eigh(self._gram(gram, trials))
+            )
             inverse = spectral_solver(*spectrum, added[0])
         if inverse is None and not system.may_be_singular:
             inverse = cholesky_solver(self._gram(gram, trials), added)
@@ -211,12 +241,16 @@ def _even_ridge(ridge: float | FloatArray, columns: Columns) -> tuple[float, tup
     return (0.0, ()) if is_free.all() else (1.0, tuple(np.flatnonzero(is_free).tolist()))
 
 
-def _careful_solver(designs: list[FloatArray], repeats: FloatArray, penalties: FloatArray) -> Solver:
+def _careful_solver(
+    designs: list[FloatArray], repeats: FloatArray, penalties: FloatArray
+) -> Solver:
     """One trial at a time, by SVD where need be. Unequal penalties become extra rows."""
     roots, is_even = np.sqrt(repeats), bool((penalties == penalties[0]).all())
     extra = np.zeros((0, len(penalties))) if is_even else np.diag(np.sqrt(penalties))
     solvers = [
-        RidgeSolver(np.vstack([np.vstack(pieces) * roots[:, None], extra]), penalties[0] if is_even else 0.0)
+        RidgeSolver(
+            np.vstack([np.vstack(pieces) * roots[:, None], extra]), penalties[0] if is_even else 0.0
+        )
         for pieces in zip(*designs, strict=True)
     ]
 
@@ -245,4 +279,6 @@ class DirectFits(TriangularFits):
 
     def draw(self, rows: int, trials: Trials) -> FloatArray:
         size, covariance = self.graph.sizes[rows], self.graph.covariances[rows]
-        return np.array([self._source.draw(size, covariance, trials.rng) for _ in range(trials.size)])
+        return np.array(
+            [self._source.draw(size, covariance, trials.rng) for _ in range(trials.size)]
+        )

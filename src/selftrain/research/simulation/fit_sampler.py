@@ -44,7 +44,9 @@ class Trials:
         """The noise on the labels of `part`, for each trial."""
         mixed = np.zeros((self.size, n_rows))
         for number, weight in part.noises.items():
-            mixed += weight * self.once(("noise", number), lambda: draw_normals((self.size, n_rows), self.rng))
+            mixed += weight * self.once(
+                ("noise", number), lambda: draw_normals((self.size, n_rows), self.rng)
+            )
         return mixed
 
 
@@ -100,7 +102,9 @@ class FitSampler(Sampler):
         needs["estimate", number] = Cost(0, 0, p)
         for part in self.graph.steps[number].parts:
             needs.update({("estimate", teacher): Cost(0, 0, p) for teacher in part.teachers})
-            needs.update({("noise", noise): Cost(0, 0, self.n_rows(part.rows)) for noise in part.noises})
+            needs.update(
+                {("noise", noise): Cost(0, 0, self.n_rows(part.rows)) for noise in part.noises}
+            )
         return needs
 
     def n_rows(self, rows: int) -> int:
@@ -113,7 +117,9 @@ class FitSampler(Sampler):
         last_needed: dict[Hashable, int] = {}
         for number in self.graph.steps:
             needs = self._all_needs(number)
-            lifetimes.made[number] = {key: cost for key, cost in needs.items() if key not in last_needed}
+            lifetimes.made[number] = {
+                key: cost for key, cost in needs.items() if key not in last_needed
+            }
             last_needed.update(dict.fromkeys(needs, number))
         for key, number in last_needed.items():
             lifetimes.expiring[number].append(key)
@@ -124,7 +130,9 @@ class FitSampler(Sampler):
         vectors = {TRUTH: self.problem.coef, **self.graph.vectors}
         return {number: self.basis.to_eigen(vector) for number, vector in vectors.items()}
 
-    def _estimates(self, n_trials: int, rng: np.random.Generator) -> Iterator[tuple[int, FloatArray]]:
+    def _estimates(
+        self, n_trials: int, rng: np.random.Generator
+    ) -> Iterator[tuple[int, FloatArray]]:
         trials = Trials(n_trials, rng)
         trials.kept.update({("estimate", number): vector for number, vector in self._fixed.items()})
         for number in self.graph.steps:
@@ -135,12 +143,16 @@ class FitSampler(Sampler):
             yield number, estimates
 
     def risks(self, n_trials: int, rng: np.random.Generator) -> FloatArray:
-        risks = {number: self._risk(estimates) for number, estimates in self._estimates(n_trials, rng)}
+        risks = {
+            number: self._risk(estimates) for number, estimates in self._estimates(n_trials, rng)
+        }
         return np.stack([risks[number] for number in self.graph.listed], axis=1)
 
     def _risk(self, estimates: FloatArray) -> FloatArray:
         if self._tests_diagonally:
-            return np.asarray(np.square(estimates - self._fixed[TRUTH]) @ self.problem.covariance.eigenvalues)
+            return np.asarray(
+                np.square(estimates - self._fixed[TRUTH]) @ self.problem.covariance.eigenvalues
+            )
         return self.problem.risk(estimates)
 
     @cached_property
@@ -149,5 +161,7 @@ class FitSampler(Sampler):
 
     def path(self, rng: np.random.Generator) -> FloatArray:
         listed = set(self.graph.listed)
-        estimates = {number: values[0] for number, values in self._estimates(1, rng) if number in listed}
+        estimates = {
+            number: values[0] for number, values in self._estimates(1, rng) if number in listed
+        }
         return self.basis.from_eigen(np.array([estimates[number] for number in self.graph.listed]))

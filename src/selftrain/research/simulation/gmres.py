@@ -15,17 +15,24 @@ class Gmres:
     """Solves ``operator(x) = source``. It keeps its search directions, so later sources take fewer steps."""
 
     def __init__(self, n_trials: int, n_steps: int) -> None:
-        self._directions, self._images = Span(n_trials, n_steps, 2 * n_steps), Span(n_trials, n_steps, 2 * n_steps)
+        self._directions, self._images = (
+            Span(n_trials, n_steps, 2 * n_steps),
+            Span(n_trials, n_steps, 2 * n_steps),
+        )
         self._columns: list[FloatArray] = []  # each direction's image, as coordinates in `_images`
 
     def solve(self, operator: Callable[[FloatArray], FloatArray], source: FloatArray) -> FloatArray:
         """`operator` must be the same linear map in every call."""
         allowed = TOLERANCE**2 * np.vecdot(source, source)
-        candidate = residual = source - _combine(self._images, self._images.overlaps(source), source.shape[1])
+        candidate = residual = source - _combine(
+            self._images, self._images.overlaps(source), source.shape[1]
+        )
         while (unsolved := np.vecdot(residual, residual) > allowed).any():
             stop_if_interrupted()
             if not self._directions.absorb(candidate)[unsolved, -1].all():
-                raise ValueError("The matrix-free solver stalled on rounding error. Use method='triangular'.")
+                raise ValueError(
+                    "The matrix-free solver stalled on rounding error. Use method='triangular'."
+                )
             image = operator(self._directions.newest[:, : candidate.shape[1]])
             self._columns.append(self._images.absorb(image))
             candidate = self._images.newest[:, : image.shape[1]]

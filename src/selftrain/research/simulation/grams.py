@@ -11,10 +11,14 @@ from selftrain.checks import FloatArray
 
 Solver: TypeAlias = Callable[[FloatArray], FloatArray]
 
-_LEAST_PIVOT = 1e-9  # relative; below it, rounding error would come within sight of a simulated mean
+_LEAST_PIVOT = (
+    1e-9  # relative; below it, rounding error would come within sight of a simulated mean
+)
 
 
-def extend_gram(gram: FloatArray | None, earlier: list[FloatArray], design: FloatArray) -> FloatArray:
+def extend_gram(
+    gram: FloatArray | None, earlier: list[FloatArray], design: FloatArray
+) -> FloatArray:
     """``X X'`` for the `earlier` designs stacked on one more, given that of the earlier ones."""
     if gram is None:
         return np.asarray(design @ design.mT)

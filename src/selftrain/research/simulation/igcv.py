@@ -45,7 +45,9 @@ class _CriteriaSampler(DirectSampler):
         n_labelled = self.rounds[0].n_samples
         carried = min(n_labelled, p)
         seconds = cost.per_trial + 2e-4 + 1.2e-10 * carried * step.n_samples * p
-        return Cost(cost.per_chunk, seconds, cost.n_floats + 8 * n_labelled * p + 2 * len(self.rounds) * p)
+        return Cost(
+            cost.per_chunk, seconds, cost.n_floats + 8 * n_labelled * p + 2 * len(self.rounds) * p
+        )
 
     def criteria(self, n_trials: int, rng: np.random.Generator) -> FloatArray:
         return np.array([self._trial(rng) for _ in range(n_trials)])
@@ -62,7 +64,9 @@ class _CriteriaSampler(DirectSampler):
     def _batches(self, rng: np.random.Generator) -> Iterator[Batch]:
         for step in self.rounds:
             X = self.draw_rows(step, rng)
-            added = step.real_weight * (X @ self.coef) + step.noise_std * rng.standard_normal(len(X))
+            added = step.real_weight * (X @ self.coef) + step.noise_std * rng.standard_normal(
+                len(X)
+            )
             yield Batch(X, len(X) * step.ridge, 1 - step.real_weight, added)
 
 
@@ -96,7 +100,13 @@ def simulate_igcv(
     (4, 3)
     """
     if not isinstance(schedule, Schedule):
-        raise ValueError("schedule must be a Schedule, because the criteria need fresh rows in every round.")
-    sampler = _CriteriaSampler(problem, schedule.rounds(problem), RowSource(rows, degrees_of_freedom))
+        raise ValueError(
+            "schedule must be a Schedule, because the criteria need fresh rows in every round."
+        )
+    sampler = _CriteriaSampler(
+        problem, schedule.rounds(problem), RowSource(rows, degrees_of_freedom)
+    )
     plan = plan_trials(sampler, check_count("n_trials", n_trials))
-    return SimulatedCriteria(*run_trials(plan, sampler.criteria, rng, n_jobs, progress).swapaxes(0, 1))
+    return SimulatedCriteria(
+        *run_trials(plan, sampler.criteria, rng, n_jobs, progress).swapaxes(0, 1)
+    )

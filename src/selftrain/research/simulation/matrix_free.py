@@ -44,9 +44,13 @@ class MatrixFreeSampler(EigenbasisSampler):
         k, p = self._splitting(step).n_steps, step.covariance.rank
         spans = 2 if step.ridge else 1
         per_step = 2e-6 + 4e-8 * k + spans * p * (1.2e-8 + 9e-10 * k)
-        return Cost(2e-4 + k * (1.2e-4 + 5e-5 * spans), k * per_step, (2 * spans * p + 3 * k) * (k + 4))
+        return Cost(
+            2e-4 + k * (1.2e-4 + 5e-5 * spans), k * per_step, (2 * spans * p + 3 * k) * (k + 4)
+        )
 
-    def shrink(self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator) -> FloatArray:
+    def shrink(
+        self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator
+    ) -> FloatArray:
         split = self._splitting(step)
         (n_trials, p), n, room = teachers.shape, step.n_samples, split.n_steps + 4
         resolvent: Resolvent = (
@@ -61,7 +65,9 @@ class MatrixFreeSampler(EigenbasisSampler):
 class FitEquations:
     """The equations of one set of rows and one ridge, for any labels."""
 
-    def __init__(self, variances: FloatArray, split: Splitting, resolvent: Resolvent, n_trials: int) -> None:
+    def __init__(
+        self, variances: FloatArray, split: Splitting, resolvent: Resolvent, n_trials: int
+    ) -> None:
         self._split, self._resolvent = split, resolvent
         self._stds, self._shifted = np.sqrt(variances), variances + split.tau
         self._lost_ratio = split.tau / self._shifted / split.lost

@@ -25,16 +25,29 @@ class MatrixFreeFits(FitSampler):
     @staticmethod
     def can_draw(graph: FitGraph) -> bool:
         plain = all(len(step.parts) == 1 and step.features is None for step in graph.steps.values())
-        return plain and not graph.has_ridge_by_feature and all(each.rank for each in graph.covariances)
+        return (
+            plain
+            and not graph.has_ridge_by_feature
+            and all(each.rank for each in graph.covariances)
+        )
 
     def __init__(self, problem: Problem, graph: FitGraph) -> None:
         super().__init__(problem, graph)
         self._rows = {number: step.parts[0].rows for number, step in graph.steps.items()}
         rounds = {
-            number: Round(graph.sizes[rows], float(graph.steps[number].ridge), graph.covariances[rows], 0.0, 0.0)
+            number: Round(
+                graph.sizes[rows],
+                float(graph.steps[number].ridge),
+                graph.covariances[rows],
+                0.0,
+                0.0,
+            )
             for number, rows in self._rows.items()
         }
-        splits = {step: None if step.spans_features else split_round(step) for step in set(rounds.values())}
+        splits = {
+            step: None if step.spans_features else split_round(step)
+            for step in set(rounds.values())
+        }
         self._splits = {number: splits[step] for number, step in rounds.items()}
         self._n_steps: Counter[int] = Counter()  # predicted, for each set of rows
         for number, split in self._splits.items():
@@ -58,10 +71,13 @@ class MatrixFreeFits(FitSampler):
         n, covariance = self.graph.sizes[part.rows], self.graph.covariances[part.rows]
         kappa, room = split.kappa if split else 0.0, self._n_steps[part.rows] + 4
         resolvent = trials.once(
-            ("rows", part.rows), lambda: RidgeResolvent(trials.size, n, covariance.rank, kappa, room, trials.rng)
+            ("rows", part.rows),
+            lambda: RidgeResolvent(trials.size, n, covariance.rank, kappa, room, trials.rng),
         )
         resolvent.set_kappa(kappa)
-        noise = resolvent.respond(trials.noise(part, self.n_rows(part.rows))) if part.noises else None
+        noise = (
+            resolvent.respond(trials.noise(part, self.n_rows(part.rows))) if part.noises else None
+        )
 
         teachers = trials.teachers(part, self.problem.n_features)
         rotates = not self.is_diagonal(covariance)
@@ -69,7 +85,9 @@ class MatrixFreeFits(FitSampler):
         variances = covariance.eigenvalues[covariance.support]
         if split:
             key = "equations", part.rows, split
-            seen = trials.once(key, lambda: FitEquations(variances, split, resolvent, trials.size)).solve(seen, noise)
+            seen = trials.once(
+                key, lambda: FitEquations(variances, split, resolvent, trials.size)
+            ).solve(seen, noise)
         elif noise is not None:
             seen = seen + resolvent.span.expand(noise) / np.sqrt(variances)
         students = np.zeros(teachers.shape)

@@ -9,7 +9,9 @@ from selftrain.checks import FloatArray
 _AT_ONCE = 2**18  # large enough to hide call overhead, small enough to stay in cache
 
 
-def draw_normals(shape: tuple[int, ...], rng: np.random.Generator, dtype: type = np.float64) -> FloatArray:
+def draw_normals(
+    shape: tuple[int, ...], rng: np.random.Generator, dtype: type = np.float64
+) -> FloatArray:
     """Standard normals by a vectorised Box-Muller transform, with single-precision resolution.
 
     It is over three times as fast as `Generator.standard_normal`, which would slow whole samplers by 1.3 to 1.9 times.

@@ -35,7 +35,9 @@ class Span:
         width = min(vectors.shape[1], self.width)
         rows, vectors = self._rows[:, : self.size, :width], vectors[:, :width]
         # matvec holds the interpreter lock when its result is small, however long the rows. dot does not.
-        return np.array(list(map(np.dot, rows, vectors))) if width > 2000 else np.matvec(rows, vectors)
+        return (
+            np.array(list(map(np.dot, rows, vectors))) if width > 2000 else np.matvec(rows, vectors)
+        )
 
     def absorb(self, vectors: FloatArray) -> FloatArray:
         """Add the part of `vectors` that is new as a row. Return their coordinates, the new one last."""
@@ -96,11 +98,17 @@ class Projector:
     new direction. The plane of v and g is then closed under F, so F is block diagonal in these pairs.
     """
 
-    def __init__(self, n_trials: int, n: int, p: int, n_steps: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, n_trials: int, n: int, p: int, n_steps: int, rng: np.random.Generator
+    ) -> None:
         self.span = Span(n_trials, 2 * n_steps, p)
         self._rng = rng
-        self._hidden = np.tile([[float(p - n)], [float(n)]], n_trials)  # null and row dimensions not yet seen
-        self._null_parts = np.zeros((n_trials, 0))  # F's unit eigenvector in each plane, concatenated
+        self._hidden = np.tile(
+            [[float(p - n)], [float(n)]], n_trials
+        )  # null and row dimensions not yet seen
+        self._null_parts = np.zeros(
+            (n_trials, 0)
+        )  # F's unit eigenvector in each plane, concatenated
 
     def draw_noise(self) -> FloatArray:
         null, row = self._hidden
@@ -136,8 +144,13 @@ class RidgeResolvent:
     alike in all directions, so `_inner` gains a coordinate there only when a vector needs one.
     """
 
-    def __init__(self, n_trials: int, n: int, p: int, kappa: float, n_steps: int, rng: np.random.Generator) -> None:
-        self.span, self._inner = Span(n_trials, 2 * n_steps, p), Span(n_trials, 2 * n_steps, min(n + n_steps, p))
+    def __init__(
+        self, n_trials: int, n: int, p: int, kappa: float, n_steps: int, rng: np.random.Generator
+    ) -> None:
+        self.span, self._inner = (
+            Span(n_trials, 2 * n_steps, p),
+            Span(n_trials, 2 * n_steps, min(n + n_steps, p)),
+        )
         self._rng, self._p, self._n_inner = rng, p, min(n, p)
         index = np.arange(min(n, p))
         shape = n_trials, len(index)
@@ -150,7 +163,10 @@ class RidgeResolvent:
         # All trials form one tridiagonal system, with zeros where one ends and the next begins.
         main = self._diagonal**2 + self._below**2 + kappa
         off = self._below * np.roll(self._diagonal, -1, axis=1)
-        self._kappa, self._factors = kappa, scipy.linalg.lapack.dpttrf(np.append(main, 1.0), off.ravel())[:2]
+        self._kappa, self._factors = (
+            kappa,
+            scipy.linalg.lapack.dpttrf(np.append(main, 1.0), off.ravel())[:2],
+        )
 
     def draw_noise(self) -> FloatArray:
         return self.respond(draw_normals(self._diagonal.shape, self._rng))

@@ -123,8 +123,12 @@ def simulate_risk(
     (20, 3)
     """
     source = RowSource(rows, degrees_of_freedom)
-    plan, has_mean = choose(problem, schedule, source, method, check_count("n_trials", n_trials, high=MAX_SIZE))
-    return SimulatedRisk(run_trials(plan, plan.sampler.risks, rng, n_jobs, progress), plan.sampler.name, has_mean)
+    plan, has_mean = choose(
+        problem, schedule, source, method, check_count("n_trials", n_trials, high=MAX_SIZE)
+    )
+    return SimulatedRisk(
+        run_trials(plan, plan.sampler.risks, rng, n_jobs, progress), plan.sampler.name, has_mean
+    )
 
 
 def simulate_path(
@@ -153,8 +157,12 @@ def simulate_path(
     >>> st.simulate_path(*st.make_case(n_samples=50, n_rounds=3), rng=0).shape
     (4, 100)
     """
-    plan, _ = choose(problem, schedule, RowSource(rows, degrees_of_freedom), method, 1, needs_coefficients=True)
+    plan, _ = choose(
+        problem, schedule, RowSource(rows, degrees_of_freedom), method, 1, needs_coefficients=True
+    )
     check_memory(
-        3 * plan.sampler.n_results * problem.n_features, "The coefficient path", "Use fewer rounds or features."
+        3 * plan.sampler.n_results * problem.n_features,
+        "The coefficient path",
+        "Use fewer rounds or features.",
     )
     return run_trials(plan, lambda _, generator: plan.sampler.path(generator), rng, 1, False)

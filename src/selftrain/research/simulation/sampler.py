@@ -66,7 +66,11 @@ class RoundSampler(Sampler):
 
     def risk(self, errors: FloatArray) -> FloatArray:
         variances = self.variances(self.problem.covariance)
-        return self.problem.covariance.squared_norm(errors) if variances is None else np.square(errors) @ variances
+        return (
+            self.problem.covariance.squared_norm(errors)
+            if variances is None
+            else np.square(errors) @ variances
+        )
 
     @abstractmethod
     def cost(self, step: Round) -> Cost:

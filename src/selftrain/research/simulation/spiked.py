@@ -6,14 +6,27 @@ import numpy as np
 
 from selftrain.checks import FloatArray
 from selftrain.research.settings.covariance import Covariance
-from selftrain.research.settings.reduced import ReducedProblem, distinct_covariances, reduce_problem, shared_basis
+from selftrain.research.settings.reduced import (
+    ReducedProblem,
+    distinct_covariances,
+    reduce_problem,
+    shared_basis,
+)
 from selftrain.research.settings.schedule import Round
 from selftrain.research.simulation import stacks
-from selftrain.research.simulation.bulk import Bulk, BulkShape, RidgeBulk, RidgelessBulk, count_blocks
+from selftrain.research.simulation.bulk import (
+    Bulk,
+    BulkShape,
+    RidgeBulk,
+    RidgelessBulk,
+    count_blocks,
+)
 from selftrain.research.simulation.normals import draw_normals
 from selftrain.research.simulation.sampler import Cost, RoundSampler, least_squares_noise
 
-_LEAST_RIDGE_NEAR_SQUARE = 1e-6  # over the bulk's variance; below it, the bulk's corner is too near to singular
+_LEAST_RIDGE_NEAR_SQUARE = (
+    1e-6  # over the bulk's variance; below it, the bulk's corner is too near to singular
+)
 
 
 class SpikedSampler(RoundSampler):
@@ -47,7 +60,9 @@ class SpikedSampler(RoundSampler):
         shape = self._bulk_shape(step, self.size - 1)
         q, n_blocks = shape.n_directions, count_blocks(shape) + 2
         per_trial = 1.5e-8 * q + 8e-9 * q**2 + 1.2e-9 * q**3
-        return Cost(1e-4 + n_blocks * (1e-5 + 1.2e-5 * q), n_blocks * per_trial, (2 * n_blocks + 4) * q**2)
+        return Cost(
+            1e-4 + n_blocks * (1e-5 + 1.2e-5 * q), n_blocks * per_trial, (2 * n_blocks + 4) * q**2
+        )
 
     @cached_property
     def reduced(self) -> ReducedProblem:
@@ -91,7 +106,9 @@ class SpikedSampler(RoundSampler):
         students[-1] = np.sqrt(students[-1] ** 2 + rest)
         return students
 
-    def _ridge(self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator) -> FloatArray:
+    def _ridge(
+        self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator
+    ) -> FloatArray:
         """Each tracked coordinate costs dearly here, so those in the bulk give way to the teacher's own direction.
 
         The student's bulk is a multiple of that direction, plus a vector that is equally likely to point anywhere else.
@@ -101,7 +118,10 @@ class SpikedSampler(RoundSampler):
         along = teachers[in_bulk] / np.where(lengths > 0, lengths, 1)
         along[-1, lengths == 0] = 1
         fitted, rest = self._fit_tracked(
-            np.vstack([teachers[~in_bulk], lengths]), np.append(variances[~in_bulk], variances[-1]), step, rng
+            np.vstack([teachers[~in_bulk], lengths]),
+            np.append(variances[~in_bulk], variances[-1]),
+            step,
+            rng,
         )
 
         across = draw_normals(along.shape, rng)
@@ -121,7 +141,9 @@ class SpikedSampler(RoundSampler):
         m, n_trials = teachers.shape
         shape = self._bulk_shape(step, m)
         # Label noise acts as one more feature, whose coefficient is 1 and cannot be fitted.
-        stds = np.append(np.sqrt(variances), step.noise_std)[: shape.n_directions] / np.sqrt(variances[-1])
+        stds = np.append(np.sqrt(variances), step.noise_std)[: shape.n_directions] / np.sqrt(
+            variances[-1]
+        )
         (factor,) = stacks.bartlett_factors([step.n_samples], len(stds), n_trials, rng)
         bulk: Bulk = (RidgeBulk if step.ridge else RidgelessBulk)(shape, n_trials, rng)
 
@@ -130,9 +152,16 @@ class SpikedSampler(RoundSampler):
         curvature = stacks.shifted_gram(whitened, 1.0)
         root = stacks.cholesky(curvature[:m, :m])
         errors = np.ones((len(stds), n_trials))
-        errors[:m] = stacks.solve_transposed(root, stacks.solve_lower(root, teachers - curvature[:m, m:].sum(axis=1)))
+        errors[:m] = stacks.solve_transposed(
+            root, stacks.solve_lower(root, teachers - curvature[:m, m:].sum(axis=1))
+        )
         return teachers - errors[:m], bulk.squared_norm(stacks.multiply(whitened, errors))
 
     def _bulk_shape(self, step: Round, n_tracked: int) -> BulkShape:
         penalty = step.n_samples * step.ridge / step.covariance.bulk
-        return BulkShape(step.n_samples, self.problem.n_features - n_tracked, penalty, n_tracked + (step.noise_std > 0))
+        return BulkShape(
+            step.n_samples,
+            self.problem.n_features - n_tracked,
+            penalty,
+            n_tracked + (step.noise_std > 0),
+        )

@@ -6,13 +6,17 @@ from selftrain.checks import FloatArray
 from selftrain.research.simulation.normals import draw_normals
 
 
-def bartlett_factors(degrees: list[int], size: int, n_trials: int, rng: np.random.Generator) -> list[FloatArray]:
+def bartlett_factors(
+    degrees: list[int], size: int, n_trials: int, rng: np.random.Generator
+) -> list[FloatArray]:
     """For each number of degrees of freedom, a lower triangular L for which ``L L'`` is Wishart.
 
     With fewer degrees than `size`, L has only that many columns.
     """
     factors = np.zeros((len(degrees), size, size, n_trials))
-    factors[:, np.tri(size, k=-1, dtype=bool)] = draw_normals((len(degrees), size * (size - 1) // 2, n_trials), rng)
+    factors[:, np.tri(size, k=-1, dtype=bool)] = draw_normals(
+        (len(degrees), size * (size - 1) // 2, n_trials), rng
+    )
     for factor, count in zip(factors, degrees, strict=True):
         for row in range(min(size, count)):
             factor[row, row] = np.sqrt(rng.chisquare(float(count - row), n_trials))

@@ -44,14 +44,22 @@ def plan_trials(sampler: Sampler, n_trials: int) -> Plan:
     n_chunks = min(n_chunks, n_trials)
     seconds = arithmetic + n_chunks * overhead
     if n_chunks > 1 and seconds > _WORTH_THREADS:
-        seconds = sampler.two_core_share * arithmetic + n_chunks * overhead  # threads take turns at the interpreter
+        seconds = (
+            sampler.two_core_share * arithmetic + n_chunks * overhead
+        )  # threads take turns at the interpreter
     return Plan(sampler, n_trials, n_chunks, math.ceil(n_trials / n_chunks) * n_floats, seconds)
 
 
-def run_trials(plan: Plan, run_chunk: RunChunk, rng: Seed, n_jobs: int, progress: bool) -> FloatArray:
+def run_trials(
+    plan: Plan, run_chunk: RunChunk, rng: Seed, n_jobs: int, progress: bool
+) -> FloatArray:
     """Call `run_chunk` with each chunk's size and generator, and stack the results by trial."""
     check_n_jobs(n_jobs)
-    check_memory(6 * plan.n_trials * plan.sampler.n_results, "Keeping every trial's risks", "Use fewer trials.")
+    check_memory(
+        6 * plan.n_trials * plan.sampler.n_results,
+        "Keeping every trial's risks",
+        "Use fewer trials.",
+    )
     room = check_memory(
         plan.chunk_floats,
         f"One trial of the {plan.sampler.name} sampler",
@@ -67,7 +75,9 @@ def run_trials(plan: Plan, run_chunk: RunChunk, rng: Seed, n_jobs: int, progress
     if len(tasks) == 1 and plan.seconds < _WORTH_THE_RUNNER:
         return tasks[0]()
     label = "Simulating" if progress and plan.seconds > _WORTH_A_BAR else None
-    return np.concatenate(run_tasks(tasks, n_jobs=n_jobs, progress=label, portable=plan.seconds > _WORTH_PROCESSES))
+    return np.concatenate(
+        run_tasks(tasks, n_jobs=n_jobs, progress=label, portable=plan.seconds > _WORTH_PROCESSES)
+    )
 
 
 def _run_chunk(run_chunk: RunChunk, n_trials: int, rng: np.random.Generator) -> FloatArray:
@@ -85,5 +95,7 @@ def spawn_generators(rng: Seed, count: int) -> list[np.random.Generator]:
         )
         seeds = [np.random.SeedSequence(entropy, spawn_key=(index,)) for index in range(count)]
     except (TypeError, ValueError):
-        raise ValueError(f"rng must be None, a seed of at least 0 or a numpy Generator; got {rng!r}.") from None
+        raise ValueError(
+            f"rng must be None, a seed of at least 0 or a numpy Generator; got {rng!r}."
+        ) from None
     return [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]

@@ -24,7 +24,9 @@ class TriangularSampler(EigenbasisSampler):
 
     name = "triangular"
     chunk_floats = 2**20
-    _stock: list[tuple[FloatArray, FloatArray]]  # designs and their factors, drawn ahead for coming rounds
+    _stock: list[
+        tuple[FloatArray, FloatArray]
+    ]  # designs and their factors, drawn ahead for coming rounds
     _n_rounds_ahead: int  # the most rounds that may yet be drawn ahead
 
     def shrinking_cost(self, step: Round) -> Cost:
@@ -35,11 +37,15 @@ class TriangularSampler(EigenbasisSampler):
 
     def errors(self, n_trials: int, rng: np.random.Generator) -> Iterator[FloatArray]:
         own = copy(self)  # chunks run side by side, and each needs its own stock of designs
-        are_alike = len({(step.n_samples, step.ridge, step.covariance) for step in self.rounds}) == 1
+        are_alike = (
+            len({(step.n_samples, step.ridge, step.covariance) for step in self.rounds}) == 1
+        )
         own._stock, own._n_rounds_ahead = [], len(self.rounds) if are_alike else 0
         return EigenbasisSampler.errors(own, n_trials, rng)
 
-    def shrink(self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator) -> FloatArray:
+    def shrink(
+        self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator
+    ) -> FloatArray:
         n_trials, p = teachers.shape
         if not self._stock:
             # Designs do not depend on the teacher, so small ones are drawn for several like rounds at once.
@@ -47,7 +53,9 @@ class TriangularSampler(EigenbasisSampler):
             n_rounds = max(min(self._n_rounds_ahead, room), 1)
             self._n_rounds_ahead -= n_rounds
             X, lower = _draw_designs(n_rounds * n_trials, variances, step, rng)
-            self._stock = [(X[start::n_rounds], lower[start::n_rounds]) for start in range(n_rounds)]
+            self._stock = [
+                (X[start::n_rounds], lower[start::n_rounds]) for start in range(n_rounds)
+            ]
         X, lower = self._stock.pop()
         y = np.matvec(X, teachers)
         if step.noise_std:
@@ -66,7 +74,9 @@ def _draw_designs(
     return X, cholesky(gram)
 
 
-def draw_triangular(count: int, n_samples: int, variances: FloatArray, rng: np.random.Generator) -> FloatArray:
+def draw_triangular(
+    count: int, n_samples: int, variances: FloatArray, rng: np.random.Generator
+) -> FloatArray:
     """Upper trapezoidal designs with the Gram matrix ``X'X`` of `n_samples` Gaussian rows."""
     p = len(variances)
     n = min(n_samples, p)
@@ -77,5 +87,7 @@ def draw_triangular(count: int, n_samples: int, variances: FloatArray, rng: np.r
     X[:, half:, :half] = 0
     for part in (np.s_[..., :half, :], np.s_[..., half:, half:]):
         np.multiply(draw_normals(X[part].shape, rng, np.float32), scales[part], out=X[part])
-    X[:, index, index] = np.sqrt(rng.chisquare(float(n_samples) - index, (count, n)) * variances[:n])
+    X[:, index, index] = np.sqrt(
+        rng.chisquare(float(n_samples) - index, (count, n)) * variances[:n]
+    )
     return X

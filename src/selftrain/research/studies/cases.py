@@ -77,7 +77,11 @@ def make_case(
         n_rounds = _implied_rounds([n_samples, ridge], [label_noise_std, real_weight])
     rounds = Schedule(n_rounds, n_samples, ridge, label_noise_std, real_weight)
     schedule = rounds if chain == "fresh" else make_chain(rounds, chain)
-    kind = "given" if isinstance(covariance, Covariance) else check_choice("covariance", covariance, COVARIANCES)
+    kind = (
+        "given"
+        if isinstance(covariance, Covariance)
+        else check_choice("covariance", covariance, COVARIANCES)
+    )
     for name, value, owner in [
         ("spikes", spikes, "spiked"),
         ("bulk_signal", bulk_signal or None, "spiked"),
@@ -85,13 +89,21 @@ def make_case(
         ("correlation", correlation, "ar1"),
     ]:
         if value is not None and kind != owner:
-            raise ValueError(f"{name} applies only when covariance is {owner!r}. Set that, or leave {name} out.")
+            raise ValueError(
+                f"{name} applies only when covariance is {owner!r}. Set that, or leave {name} out."
+            )
     if sum([n_features is not None, aspect_ratio is not None, kind == "given"]) > 1:
-        raise ValueError("Give only one of n_features, aspect_ratio and a covariance of fixed size.")
+        raise ValueError(
+            "Give only one of n_features, aspect_ratio and a covariance of fixed size."
+        )
     if n_features is None:
         ratio = 2.0 if aspect_ratio is None else check_number("aspect_ratio", aspect_ratio)
         n_features = round(ratio * int(np.ravel(rounds.n_samples)[0]))
-    p = covariance.n_features if isinstance(covariance, Covariance) else check_size("n_features", n_features)
+    p = (
+        covariance.n_features
+        if isinstance(covariance, Covariance)
+        else check_size("n_features", n_features)
+    )
 
     if kind == "spiked":
         variances = check_floats("spikes", 25.0 if spikes is None else spikes, 1)

@@ -44,7 +44,9 @@ class Checkpoint:
     def save(self, key: str, columns: Columns) -> None:
         try:
             self._write(key, columns)
-        except FileNotFoundError:  # another sweep has finished, and removed the folder while it was empty
+        except (
+            FileNotFoundError
+        ):  # another sweep has finished, and removed the folder while it was empty
             self.folder.mkdir(parents=True, exist_ok=True)
             self._write(key, columns)
 
@@ -70,7 +72,9 @@ def _checksum(key: str, columns: Columns) -> str:
 
 def _is_well_formed(stored: dict[str, Any]) -> bool:
     """All that can be checked of a point with no checksum, as version 0.1 wrote them."""
-    if list(stored) != list(_UNCHECKED_TYPES) or not all(isinstance(values, list) for values in stored.values()):
+    if list(stored) != list(_UNCHECKED_TYPES) or not all(
+        isinstance(values, list) for values in stored.values()
+    ):
         return False
     size = len(stored["round"])
     return stored["round"] == list(range(max(size, 1))) and all(

@@ -16,13 +16,14 @@ N_SAMPLES = 500  # in every figure
 def agreement(table: pd.DataFrame) -> Claims:
     # The finite-size gap is about 2 / (p - n), which is 4% at p/n = 1.1, plus a few times 1 / n.
     ratios = table["aspect_ratio"].fillna(2) if "aspect_ratio" in table else 2
-    allowed = 4 * table["standard_error"] + (2 / (N_SAMPLES * (ratios - 1)) + 5 / N_SAMPLES) * table["theory"]
+    allowed = (
+        4 * table["standard_error"]
+        + (2 / (N_SAMPLES * (ratios - 1)) + 5 / N_SAMPLES) * table["theory"]
+    )
     close = (table["simulated"] - table["theory"]).abs() <= allowed
     claim = "Simulation meets theory, within four standard errors plus 1% and 2 / (p - n) for finite size"
     widths = allowed / table["theory"]
-    evidence = (
-        f"{close.sum()} of {len(close)} points; that allows {widths.median():.0%} typically, {widths.max():.0%} at most"
-    )
+    evidence = f"{close.sum()} of {len(close)} points; that allows {widths.median():.0%} typically, {widths.max():.0%} at most"
     yield claim, evidence, bool(close.all())
 
 
@@ -32,15 +33,26 @@ def u_shape(table: pd.DataFrame) -> Claims:
 
 
 def opposing_parts(table: pd.DataFrame) -> Claims:
-    for panel, claim, sign in [("a", "Systematic error grows", 1), ("b", "Stochastic error shrinks", -1)]:
+    for panel, claim, sign in [
+        ("a", "Systematic error grows", 1),
+        ("b", "Stochastic error shrinks", -1),
+    ]:
         curves = _curves(table, panel, "aspect_ratio").values()
         evidence = "; ".join(f"{errors[0]:.3f} to {errors[-1]:.3f}" for errors in curves)
-        yield (f"{claim} from the first round to the last", evidence, all(sign * (e[-1] - e[0]) > 0 for e in curves))
+        yield (
+            f"{claim} from the first round to the last",
+            evidence,
+            all(sign * (e[-1] - e[0]) > 0 for e in curves),
+        )
 
 
 def strong_spikes(table: pd.DataFrame) -> Claims:
     curves = _curves(table, "a", "spikes")
-    yield "A spike of 1 has no U: no round dips below both ends", _minimum(curves[1]), not _is_u(curves[1])
+    yield (
+        "A spike of 1 has no U: no round dips below both ends",
+        _minimum(curves[1]),
+        not _is_u(curves[1]),
+    )
     for spike in (25, 100):
         yield f"A spike of {spike} has a U", _minimum(curves[spike]), _is_u(curves[spike])
     rivals = table[table["panel"] == "b"].pivot(index="spikes", columns="curve", values="simulated")
@@ -51,7 +63,9 @@ def strong_spikes(table: pd.DataFrame) -> Claims:
 
 
 def consistent_criterion(table: pd.DataFrame) -> Claims:
-    truth, estimate = (table[table["curve"] == name].reset_index() for name in ("true risk", "iGCV estimate"))
+    truth, estimate = (
+        table[table["curve"] == name].reset_index() for name in ("true risk", "iGCV estimate")
+    )
     gaps = (truth["simulated"] - estimate["simulated"]).abs() / np.hypot(
         truth["standard_error"], estimate["standard_error"]
     )
@@ -63,13 +77,21 @@ def consistent_criterion(table: pd.DataFrame) -> Claims:
     curves = _curves(table, "b", "curve")
     risks, pick = curves["true risk"], int(curves["iGCV estimate"].argmin())
     evidence = f"it picks round {pick}, with risk {risks[pick]:.3f}; {_minimum(risks)}"
-    yield ("The round that iGCV picks is within 10% of the best", evidence, bool(risks[pick] < 1.1 * risks.min()))
+    yield (
+        "The round that iGCV picks is within 10% of the best",
+        evidence,
+        bool(risks[pick] < 1.1 * risks.min()),
+    )
 
 
 def spectral_filter(table: pd.DataFrame) -> Claims:
     last = {spike: shares[-1] for spike, shares in sorted(_curves(table, "a", "spikes").items())}
     evidence = "; ".join(f"{share:.2f} of spike {spike:g}" for spike, share in last.items())
-    yield ("Stronger spikes keep more of their signal", evidence, bool((np.diff(list(last.values())) > 0).all()))
+    yield (
+        "Stronger spikes keep more of their signal",
+        evidence,
+        bool((np.diff(list(last.values())) > 0).all()),
+    )
 
 
 def _curves(table: pd.DataFrame, panel: str, by: str) -> dict[float | str, FloatArray]:

@@ -49,32 +49,51 @@ def error_parts(seed: int) -> pd.DataFrame:
         scatter = paths - paths.mean(axis=0)
         spreads = problem.covariance.squared_norm(scatter) * n_trials / (n_trials - 1)
         # Each trial's first-order share in the squared bias, less what scatter adds to a finite mean.
-        biases = np.vecdot(bias + 2 * scatter, problem.covariance.multiply(bias)) - spreads / n_trials
+        biases = (
+            np.vecdot(bias + 2 * scatter, problem.covariance.multiply(bias)) - spreads / n_trials
+        )
         systematic.append(_by_round(curve.systematic, biases, aspect_ratio=ratio))
         stochastic.append(_by_round(curve.stochastic, spreads, aspect_ratio=ratio))
     return _panels(pd.concat(systematic), pd.concat(stochastic))
 
 
 def spike_strength(seed: int) -> pd.DataFrame:
-    by_round = sweep({"spikes": [1.0, 5.0, 25.0, 100.0], "n_rounds": 12}, n_trials=2000, rng=seed, progress=False)
+    by_round = sweep(
+        {"spikes": [1.0, 5.0, 25.0, 100.0], "n_rounds": 12}, n_trials=2000, rng=seed, progress=False
+    )
     rivals = []
     for spike in [3.0, 10.0, 25.0, 100.0, 300.0, 1000.0, 3000.0, 10000.0]:
         problem, schedule = make_case(spikes=spike, n_rounds=30)
         stopped = Schedule(deterministic_risk(problem, schedule).best_round, 500)
-        for name, best in [("best round", stopped), ("tuned ridge", best_ridge(problem, 500).schedule)]:
+        for name, best in [
+            ("best round", stopped),
+            ("tuned ridge", best_ridge(problem, 500).schedule),
+        ]:
             risks = simulate_risk(problem, best, 400, seed, progress=False).risks
-            rivals.append(_by_round(deterministic_risk(problem, best).total, risks, spikes=spike, curve=name).tail(1))
+            rivals.append(
+                _by_round(
+                    deterministic_risk(problem, best).total, risks, spikes=spike, curve=name
+                ).tail(1)
+            )
     return _panels(by_round, pd.concat(rivals))
 
 
 def criteria(seed: int) -> pd.DataFrame:
     def run(ratio: float, n_rounds: int, n_trials: int) -> pd.DataFrame:
         case = make_case(aspect_ratio=ratio, n_rounds=n_rounds)
-        result, theory = simulate_igcv(*case, n_trials, seed, progress=False), deterministic_risk(*case).total
+        result, theory = (
+            simulate_igcv(*case, n_trials, seed, progress=False),
+            deterministic_risk(*case).total,
+        )
         curves = {"true risk": result.risks, "iGCV estimate": result.igcv}
-        return pd.concat(_by_round(theory, trials, aspect_ratio=ratio, curve=name) for name, trials in curves.items())
+        return pd.concat(
+            _by_round(theory, trials, aspect_ratio=ratio, curve=name)
+            for name, trials in curves.items()
+        )
 
-    by_ratio = pd.concat(run(ratio, 2, CRITERIA_TRIALS["by ratio"]) for ratio in [1.25, 1.5, 1.75, 2.0, 2.5, 3.0])
+    by_ratio = pd.concat(
+        run(ratio, 2, CRITERIA_TRIALS["by ratio"]) for ratio in [1.25, 1.5, 1.75, 2.0, 2.5, 3.0]
+    )
     return _panels(by_ratio[by_ratio["round"] == 2], run(2.0, 8, CRITERIA_TRIALS["by round"]))
 
 
@@ -82,21 +101,43 @@ def several_spikes(seed: int) -> pd.DataFrame:
     spikes = [50.0, 10.0, 3.0]
     problem, schedule = make_case(spikes=spikes, n_rounds=12)
     curve, paths = deterministic_risk(problem, schedule), _paths(problem, schedule, seed)
-    survival = pd.concat(_by_round(curve.survival[:, j], paths[..., j], spikes=spike) for j, spike in enumerate(spikes))
-    return _panels(survival, _by_round(curve.total, simulate_risk(problem, schedule, 2000, seed).risks))
+    survival = pd.concat(
+        _by_round(curve.survival[:, j], paths[..., j], spikes=spike)
+        for j, spike in enumerate(spikes)
+    )
+    return _panels(
+        survival, _by_round(curve.total, simulate_risk(problem, schedule, 2000, seed).risks)
+    )
 
 
 def _paths(problem: Problem, schedule: Schedule, seed: int, n_trials: int = 40) -> FloatArray:
     streams = np.random.SeedSequence(seed).spawn(n_trials)
-    return np.array(run_tasks([partial(simulate_path, problem, schedule, stream) for stream in streams], n_jobs=1))
+    return np.array(
+        run_tasks(
+            [partial(simulate_path, problem, schedule, stream) for stream in streams], n_jobs=1
+        )
+    )
 
 
 def _by_round(theory: FloatArray, trials: FloatArray, **settings: object) -> pd.DataFrame:
-    columns = {"theory": theory, "simulated": trials.mean(axis=0), "standard_error": standard_error(trials)}
+    columns = {
+        "theory": theory,
+        "simulated": trials.mean(axis=0),
+        "standard_error": standard_error(trials),
+    }
     return pd.DataFrame({**settings, "round": range(len(theory)), **columns})
 
 
 def _panels(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     table = pd.concat([first.assign(panel="a"), second.assign(panel="b")], ignore_index=True)
-    columns = ["panel", "curve", "spikes", "aspect_ratio", "round", "theory", "simulated", "standard_error"]
+    columns = [
+        "panel",
+        "curve",
+        "spikes",
+        "aspect_ratio",
+        "round",
+        "theory",
+        "simulated",
+        "standard_error",
+    ]
     return table[[name for name in columns if name in table]]

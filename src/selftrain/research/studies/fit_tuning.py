@@ -134,11 +134,18 @@ def best_ridge_of_fit(problem: Problem, fit: Fit, *, judged_by: Fit | None = Non
         )
     graph = build_graph(problem, [fit, judged_by])
     number = graph.listed[0]
-    grid = ridge_grid({(graph.covariances[part.rows], graph.sizes[part.rows]) for part in graph.steps[number].parts})
+    grid = ridge_grid(
+        {
+            (graph.covariances[part.rows], graph.sizes[part.rows])
+            for part in graph.steps[number].parts
+        }
+    )
     shape = np.asarray(fit.ridge if np.ndim(fit.ridge) else 1.0)
     is_scaled = np.isfinite(shape) & (shape > 0)
     if not is_scaled.any():
-        raise ValueError("The fit's ridge holds only 0 and inf, so no multiple changes it. Give it positive entries.")
+        raise ValueError(
+            "The fit's ridge holds only 0 and inf, so no multiple changes it. Give it positive entries."
+        )
     grid = np.union1d(grid / shape[is_scaled].min(), grid / shape[is_scaled].max())
 
     def ridge(factor: float) -> float | FloatArray:

@@ -11,7 +11,9 @@ _SPLITS_A_PASS = 8
 _NEGLIGIBLE = 1e-14  # a relative gain that is only rounding error
 
 
-def least_on_any_curve(curves_at: Callable[[float], FloatArray], grid: FloatArray, *, whole: bool = False) -> float:
+def least_on_any_curve(
+    curves_at: Callable[[float], FloatArray], grid: FloatArray, *, whole: bool = False
+) -> float:
     """The argument, within the span of `grid`, at which some curve is lowest. `whole` keeps to whole numbers.
 
     Each curve has valleys of its own, and the lowest point on the grid need not be in the deepest. So
@@ -27,7 +29,9 @@ def least_on_any_curve(curves_at: Callable[[float], FloatArray], grid: FloatArra
         is_open &= floors < heights.min() * (1 - _NEGLIGIBLE)
         if not is_open.any():
             break
-        for index in sorted(np.flatnonzero(is_open), key=lambda index: floors[index])[:_SPLITS_A_PASS]:
+        for index in sorted(np.flatnonzero(is_open), key=lambda index: floors[index])[
+            :_SPLITS_A_PASS
+        ]:
             middle = float(points[index] + (widths[index] // 2 if whole else widths[index] / 2))
             known[middle] = curves_at(middle)
     return min(sorted(known), key=lambda point: known[point].min())

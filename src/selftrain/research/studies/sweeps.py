@@ -98,7 +98,9 @@ class Sweep:
         self._is_seeded = seed is not None
         self._points = _points(grid, build)
         self._jobs = [partial(_job, point, build, n_trials) for point in self._points]
-        self.keys = [_key(seed, job()) for job in self._jobs]  # built and let go, so bad settings fail before any work
+        self.keys = [
+            _key(seed, job()) for job in self._jobs
+        ]  # built and let go, so bad settings fail before any work
 
     def run(self, checkpoint: Checkpoint | None, n_jobs: int, progress: bool) -> "DataFrame":
         jobs = dict(zip(self.keys, self._jobs, strict=True))
@@ -110,9 +112,18 @@ class Sweep:
             if checkpoint:
                 checkpoint.save(pending[index], columns)
 
-        tasks = [partial(_run_point, jobs[key], int(key, 16) if self._is_seeded else None) for key in pending]
+        tasks = [
+            partial(_run_point, jobs[key], int(key, 16) if self._is_seeded else None)
+            for key in pending
+        ]
         try:
-            run_tasks(tasks, n_jobs=n_jobs, progress="Sweeping" if progress else None, on_result=keep, portable=True)
+            run_tasks(
+                tasks,
+                n_jobs=n_jobs,
+                progress="Sweeping" if progress else None,
+                on_result=keep,
+                portable=True,
+            )
         except WorkerDiedError as error:
             point = self._points[self.keys.index(pending[error.index])]
             settings = ", ".join(f"{name}={_cell(value)}" for name, value in point.items())
@@ -181,12 +192,16 @@ def _cell(value: Any) -> object:
 
 
 def _job(point: dict[str, Any], build: Build, n_trials: int) -> Job:
-    options = {"n_trials": n_trials} | {name: point[name] for name in _SIMULATION_OPTIONS if name in point}
+    options = {"n_trials": n_trials} | {
+        name: point[name] for name in _SIMULATION_OPTIONS if name in point
+    }
     options["n_trials"] = check_count("n_trials", options["n_trials"], low=0)
     check_choice("method", options.get("method", "auto"), METHODS)
     if isinstance(options.get("rows"), str):
         check_choice("rows", options["rows"], ENTRIES)
-    problem, schedule = build(**{name: value for name, value in point.items() if name not in options})
+    problem, schedule = build(
+        **{name: value for name, value in point.items() if name not in options}
+    )
     return Job(problem, schedule, options)
 
 
@@ -195,7 +210,9 @@ def _run_point(job: Callable[[], Job], seed: int | None) -> Columns:
     theory = deterministic_risk(problem, schedule)
     if not options["n_trials"]:
         return risk_columns(theory, None)
-    return risk_columns(theory, simulate_risk(problem, schedule, rng=seed, n_jobs=1, progress=False, **options))
+    return risk_columns(
+        theory, simulate_risk(problem, schedule, rng=seed, n_jobs=1, progress=False, **options)
+    )
 
 
 def _key(seed: int | None, job: Job) -> str:

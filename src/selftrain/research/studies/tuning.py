@@ -69,7 +69,9 @@ def best_ridge(problem: Problem, n_samples: int) -> Tuned:
     return best_ridge_and_round(problem, Schedule(0, n_samples))
 
 
-def best_ridge_and_round(problem: Problem, schedule: Schedule, *, student_ridge: float | None = None) -> Tuned:
+def best_ridge_and_round(
+    problem: Problem, schedule: Schedule, *, student_ridge: float | None = None
+) -> Tuned:
     """The best ridge and stopping round of `schedule`.
 
     Parameters
@@ -90,13 +92,19 @@ def best_ridge_and_round(problem: Problem, schedule: Schedule, *, student_ridge:
     (0.77, 0.124)
     """
     _check_schedule(schedule)
-    students = () if student_ridge is None else (check_number("student_ridge", student_ridge),) * schedule.n_rounds
+    students = (
+        ()
+        if student_ridge is None
+        else (check_number("student_ridge", student_ridge),) * schedule.n_rounds
+    )
 
     def with_ridge(ridge: float) -> Schedule:
         return replace(schedule, ridge=(ridge, *students) if students else ridge)
 
     grid = ridge_grid({(step.covariance, step.n_samples) for step in schedule.rounds(problem)})
-    best = with_ridge(least_on_any_curve(lambda ridge: schedule_risk(problem, with_ridge(ridge)).total, grid))
+    best = with_ridge(
+        least_on_any_curve(lambda ridge: schedule_risk(problem, with_ridge(ridge)).total, grid)
+    )
     curve = schedule_risk(problem, best)
     return Tuned(best, curve, curve.best_round)
 
@@ -113,7 +121,9 @@ def ridge_grid(batches: set[tuple[Covariance, int]]) -> FloatArray:
     return np.append(0, np.logspace(low, high, 1 + int(3 * (high - low))))
 
 
-def best_real_weight(problem: Problem, schedule: Schedule, *, bounds: tuple[float, float] = (0.0, 1.0)) -> Tuned:
+def best_real_weight(
+    problem: Problem, schedule: Schedule, *, bounds: tuple[float, float] = (0.0, 1.0)
+) -> Tuned:
     """The one `real_weight`, for all rounds, with the least risk in the last round of `schedule`.
 
     Parameters
@@ -134,8 +144,12 @@ def best_real_weight(problem: Problem, schedule: Schedule, *, bounds: tuple[floa
     0.618
     """
     _check_schedule(schedule)
-    if np.shape(bounds) != (2,) or not check_weight("bounds", bounds[0]) < check_weight("bounds", bounds[1]):
-        raise ValueError(f"bounds must be a least and a greater weight, such as (-1, 2); got {bounds!r}.")
+    if np.shape(bounds) != (2,) or not check_weight("bounds", bounds[0]) < check_weight(
+        "bounds", bounds[1]
+    ):
+        raise ValueError(
+            f"bounds must be a least and a greater weight, such as (-1, 2); got {bounds!r}."
+        )
 
     def last_risk(weight: float) -> FloatArray:
         try:
@@ -145,11 +159,18 @@ def best_real_weight(problem: Problem, schedule: Schedule, *, bounds: tuple[floa
 
     # However wide the bounds, the weights that long runs can bear lie near 0 to 2.
     grid = np.union1d(np.linspace(*bounds, 21), np.clip(np.linspace(0, 2, 41), *bounds)).round(12)
-    return _at_last_round(problem, replace(schedule, real_weight=least_on_any_curve(last_risk, grid)))
+    return _at_last_round(
+        problem, replace(schedule, real_weight=least_on_any_curve(last_risk, grid))
+    )
 
 
 def best_budget_split(
-    problem: Problem, n_labelled: int, n_unlabelled: int, *, ridge: float = 0.0, max_rounds: int = 200
+    problem: Problem,
+    n_labelled: int,
+    n_unlabelled: int,
+    *,
+    ridge: float = 0.0,
+    max_rounds: int = 200,
 ) -> Tuned:
     """The best way to share at most `n_unlabelled` rows equally among rounds, or to use none.
 
@@ -183,13 +204,17 @@ def best_budget_split(
         return Schedule(n_rounds, [n_labelled] + [size] * n_rounds, ridge)
 
     def risks(size: float) -> FloatArray:
-        affordable = schedule_risk(problem, in_batches(int(size), min(budget // int(size), limit))).total
+        affordable = schedule_risk(
+            problem, in_batches(int(size), min(budget // int(size), limit))
+        ).total
         return np.pad(affordable, (0, limit + 1 - len(affordable)), constant_values=np.inf)
 
     if not budget:
         return _at_last_round(problem, in_batches(1, 0))
     whole_budget = [budget // n_rounds for n_rounds in range(1, limit + 1)]
-    size = least_on_any_curve(risks, np.union1d(whole_budget, np.geomspace(1, budget, 60).round()), whole=True)
+    size = least_on_any_curve(
+        risks, np.union1d(whole_budget, np.geomspace(1, budget, 60).round()), whole=True
+    )
     return _at_last_round(problem, in_batches(int(size), int(risks(size).argmin())))
 
 
@@ -199,4 +224,6 @@ def _at_last_round(problem: Problem, schedule: Schedule) -> Tuned:
 
 def _check_schedule(schedule: object) -> None:
     if not isinstance(schedule, Schedule):
-        raise ValueError("schedule must be a Schedule. To tune a list of fits, use best_ridge_of_fit or best_mix.")
+        raise ValueError(
+            "schedule must be a Schedule. To tune a list of fits, use best_ridge_of_fit or best_mix."
+        )

@@ -30,7 +30,9 @@ class History:
 class _Residual:
     """The residual of one use: `scale` times the stage's own error, plus weights on live nodes and on noise."""
 
-    def __init__(self, kind: int, size: float, gain: float, history: History, slots: dict[int, int]) -> None:
+    def __init__(
+        self, kind: int, size: float, gain: float, history: History, slots: dict[int, int]
+    ) -> None:
         self.kind, self.size, self.gain, self.scale = kind, size, gain, gain / size
         self.history = history
         self.earlier = [slots[node] for node in history.nodes]
@@ -58,39 +60,55 @@ class Coupling:
         self.has_misfit = False
         kinds = list(dict.fromkeys(use.covariance for use in stage.uses))
         ones = np.ones(len(directions.counts))
-        self._variances = np.array([directions.variances[kind] if kind else ones for kind in kinds])  # (k, i)
+        self._variances = np.array(
+            [directions.variances[kind] if kind else ones for kind in kinds]
+        )  # (k, i)
         self._mass = self._variances * directions.counts  # the variance that each entry stands for
-        self._sides = [0 if kind else 1 for kind in kinds]  # rows act on the error, features on the gradient
+        self._sides = [
+            0 if kind else 1 for kind in kinds
+        ]  # rows act on the error, features on the gradient
 
         slots = {node: slot for slot, node in enumerate(live)}
         self._residuals = []
         for use in stage.uses:
-            residual = _Residual(kinds.index(use.covariance), use.size, use.gain, histories[use.matrix], slots)
+            residual = _Residual(
+                kinds.index(use.covariance), use.size, use.gain, histories[use.matrix], slots
+            )
             for node, weight in use.teachers.items():
                 residual.on_live[slots[node]] -= residual.scale * weight
             for noise, weight in use.noises.items():
                 residual.on_noises[noise] -= residual.scale * weight
             self._residuals.append(residual)
 
-        pull = sum(use.gain * directions.variances[use.covariance] for use in stage.uses if use.covariance)
+        pull = sum(
+            use.gain * directions.variances[use.covariance] for use in stage.uses if use.covariance
+        )
         self.own_response, self._lost = _own_response(np.asarray(pull), stage)
         self._prior = slots[stage.prior]
-        self._reach = self.own_response[:, self._sides].swapaxes(0, 1) * self._variances[:, None]  # (k, a, i)
+        self._reach = (
+            self.own_response[:, self._sides].swapaxes(0, 1) * self._variances[:, None]
+        )  # (k, a, i)
         self._solve_residuals()
 
     def _solve_residuals(self) -> None:
         """A residual depends on how the stage responds to earlier ones, which is linear in the residuals."""
         n_kinds, n_live = len(self._sides), len(self._live)
         # (k, l, v, u): a push on v moves u, which moves the stage through kind l, as seen by kind k.
-        self._paths = self._sum_responses(self._mass[:, None] * self._reach[:, self._sides].swapaxes(0, 1))
+        self._paths = self._sum_responses(
+            self._mass[:, None] * self._reach[:, self._sides].swapaxes(0, 1)
+        )
         self._memory = np.zeros((n_kinds, n_live, n_live))  # (k, v, u)
         direct = self._sum_responses(self._mass)
         for residual in self._residuals:
             residual.remove_echo(direct[residual.kind] @ residual.on_live)
-            self._memory[residual.kind, residual.earlier] += residual.gain * residual.earlier_on_live
+            self._memory[residual.kind, residual.earlier] += (
+                residual.gain * residual.earlier_on_live
+            )
 
         if self._memory.any():
-            through_prior = (self._mass * self._lost[self._sides]) @ self._responses[:, self._stage.prior].T
+            through_prior = (self._mass * self._lost[self._sides]) @ self._responses[
+                :, self._stage.prior
+            ].T
             known = through_prior - np.einsum("klvu,lu->kv", self._paths, self._total_pushes())
             echoes = _solve_feedback(self._paths @ self._memory.mT, known)
             for residual in self._residuals:
@@ -117,11 +135,14 @@ class Coupling:
         """The stage's response (a, v, i) to a push on each live node."""
         pushes = np.zeros((len(self._pushes), self._responses.shape[1]))
         pushes[:, self._live] = self._pushes  # widening the weights spares a copy of the responses
-        return self._inherit(self._responses[:, self._stage.prior], (pushes @ self._responses).swapaxes(0, 1))
+        return self._inherit(
+            self._responses[:, self._stage.prior], (pushes @ self._responses).swapaxes(0, 1)
+        )
 
     def _inherit(self, of_prior: FloatArray, pushed: FloatArray) -> FloatArray:
         return np.asarray(
-            np.einsum("ai,...i->a...i", self._lost, of_prior) - np.einsum("kai,k...i->a...i", self._reach, pushed)
+            np.einsum("ai,...i->a...i", self._lost, of_prior)
+            - np.einsum("kai,k...i->a...i", self._reach, pushed)
         )
 
     def covariances(
@@ -133,14 +154,18 @@ class Coupling:
         """
         live, sides = self._live, self._sides
         among_live = (live_covariances @ self._mass.T)[:, live].transpose(2, 0, 1)
-        among_live = among_live + (self._mass[:, None] * live_means) @ live_means.T  # second moments (k, u, v)
+        among_live = (
+            among_live + (self._mass[:, None] * live_means) @ live_means.T
+        )  # second moments (k, u, v)
 
         def moments_with_live(with_old: FloatArray) -> FloatArray:
             scatter = np.matvec(with_old[sides], self._mass)[:, live]
             return np.asarray(scatter + (self._mass * means[sides]) @ live_means.T)
 
         with_old = self.propagate(live_covariances)
-        fresh = np.zeros(with_old.shape)  # the covariance of the stage's new scatter with earlier nodes
+        fresh = np.zeros(
+            with_old.shape
+        )  # the covariance of the stage's new scatter with earlier nodes
         if self._memory.any():
             shared = self._residual_covariances(among_live, moments_with_live(with_old))
             fresh = np.einsum("kai,nki->ani", self._reach, shared @ self._responses.swapaxes(0, 1))
@@ -152,7 +177,10 @@ class Coupling:
         with_live = moments_with_live(with_old)
         misfits = []
         for each in self._residuals:
-            squares = each.on_live @ among_live[each.kind] @ each.on_live + each.scale**2 * own_moments[each.kind]
+            squares = (
+                each.on_live @ among_live[each.kind] @ each.on_live
+                + each.scale**2 * own_moments[each.kind]
+            )
             if len(self._residuals) == 1:
                 misfits.append(self._lone_misfit(live_means, live_covariances, fresh[0, live]))
             else:
@@ -172,7 +200,9 @@ class Coupling:
             known[each.kind, each.earlier] += each.size * covariances
         return _solve_feedback(self._memory[:, None] @ self._paths.mT, known)
 
-    def _lone_misfit(self, live_means: FloatArray, live_covariances: FloatArray, fresh: FloatArray) -> float:
+    def _lone_misfit(
+        self, live_means: FloatArray, live_covariances: FloatArray, fresh: FloatArray
+    ) -> float:
         """The mean square of what a stage with one use fails to copy from its labels.
 
         That is the share `lost` of them. Written so, it cannot cancel, however steep the spectrum.
@@ -192,7 +222,9 @@ class Coupling:
             known[each.kind] += each.size * (misfit + each.on_noises @ each.on_noises)
             squared_gains[each.kind] += each.gain * each.scale
         responses = self.own_response[self._sides][:, self._sides]
-        spreads = np.einsum("kli,lki->kl", self._mass[:, None] * responses, self._reach[:, self._sides])
+        spreads = np.einsum(
+            "kli,lki->kl", self._mass[:, None] * responses, self._reach[:, self._sides]
+        )
         feedback = squared_gains[:, None] * spreads
         if np.abs(np.linalg.eigvals(feedback)).max() > 1 - _LEAST_SPARE:
             raise ValueError(

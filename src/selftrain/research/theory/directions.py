@@ -26,7 +26,9 @@ def shared_directions(problem: Problem, graph: FitGraph) -> SharedDirections:
     covariances = distinct_covariances(problem, graph.covariances)
     basis = shared_basis(covariances)
     if graph.has_ridge_by_feature and not isinstance(basis, Axes):
-        raise ValueError("The theory takes a ridge for each feature only with diagonal covariances. Use simulate_risk.")
+        raise ValueError(
+            "The theory takes a ridge for each feature only with diagonal covariances. Use simulate_risk."
+        )
     if basis and not graph.vectors and not graph.has_ridge_by_feature:
         reduced = reduce_problem(problem, covariances)
         exists = reduced.counts > 0
@@ -38,25 +40,38 @@ def shared_directions(problem: Problem, graph: FitGraph) -> SharedDirections:
     else:
         basis, variances = _diagonalise_together(covariances)
     vectors = {number: basis.to_eigen(vector) for number, vector in graph.vectors.items()}
-    return SharedDirections(np.ones(problem.n_features), basis.to_eigen(problem.coef), vectors, variances)
+    return SharedDirections(
+        np.ones(problem.n_features), basis.to_eigen(problem.coef), vectors, variances
+    )
 
 
-def _diagonalise_together(covariances: list[Covariance]) -> tuple[Basis, dict[Covariance, FloatArray]]:
+def _diagonalise_together(
+    covariances: list[Covariance],
+) -> tuple[Basis, dict[Covariance, FloatArray]]:
     """Matrices that share their eigenvectors also share them with a blend, in which ties are unlikely."""
     p = covariances[0].n_features
     remedy = "Use simulate_risk, or a Schedule if every fit has fresh rows."
     check_memory(
-        (len(covariances) + 6) * p * p, "Comparing covariances that were built on different directions", remedy
+        (len(covariances) + 6) * p * p,
+        "Comparing covariances that were built on different directions",
+        remedy,
     )
     matrices = {each: each.multiply(np.eye(p)) for each in covariances}
-    blend = sum(np.exp(0.1 * index) * each / (each.max() or 1) for index, each in enumerate(matrices.values()))
+    blend = sum(
+        np.exp(0.1 * index) * each / (each.max() or 1)
+        for index, each in enumerate(matrices.values())
+    )
     axes = np.linalg.eigh(blend).eigenvectors
     variances = {}
     for covariance, matrix in matrices.items():
         rotated = axes.T @ matrix @ axes
         variances[covariance] = zero_rounding(rotated.diagonal())
         stds = np.sqrt(np.abs(rotated.diagonal()))
-        allowed = 1e-6 * np.outer(stds, stds) + 1e-12 * rotated.max()  # a negligible correlation, or rounding
+        allowed = (
+            1e-6 * np.outer(stds, stds) + 1e-12 * rotated.max()
+        )  # a negligible correlation, or rounding
         if (np.abs(rotated - np.diag(rotated.diagonal())) > allowed).any():
-            raise ValueError(f"The theory of fits needs covariances that share their eigenvectors. {remedy}")
+            raise ValueError(
+                f"The theory of fits needs covariances that share their eigenvectors. {remedy}"
+            )
     return Directions(axes), variances

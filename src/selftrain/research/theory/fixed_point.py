@@ -26,12 +26,18 @@ class FixedPoint:
     """
 
     def __init__(
-        self, stages: list[Stage], fixed_errors: FloatArray, directions: SharedDirections, test_variances: FloatArray
+        self,
+        stages: list[Stage],
+        fixed_errors: FloatArray,
+        directions: SharedDirections,
+        test_variances: FloatArray,
     ) -> None:
         self._directions, self._test_mass = directions, directions.counts * test_variances
         n_fixed, p = fixed_errors.shape
         n_nodes = stages[-1].nodes.stop if stages else n_fixed
-        self._n_noises = 1 + max((noise for stage in stages for use in stage.uses for noise in use.noises), default=0)
+        self._n_noises = 1 + max(
+            (noise for stage in stages for use in stage.uses for noise in use.noises), default=0
+        )
         last_needed = _last_needed(stages, n_fixed)
         capacity = n_fixed + _most_live(stages, last_needed)
         n_uses = sum(len(stage.uses) for stage in stages)
@@ -48,7 +54,9 @@ class FixedPoint:
         self.scatter = np.zeros((n_nodes, n_nodes))
         self.misfits: list[Stage] = []
         self._live = list(range(n_fixed))
-        self._responses = np.zeros((capacity, n_nodes, p))  # [v, u]: of node u, to a push on live node v
+        self._responses = np.zeros(
+            (capacity, n_nodes, p)
+        )  # [v, u]: of node u, to a push on live node v
         self._covariances = np.zeros((capacity, n_nodes, p))  # [v, u]: of live node v with node u
         self._histories: dict[int, History] = defaultdict(lambda: History(n_nodes, self._n_noises))
         for index, stage in enumerate(stages):
@@ -59,7 +67,10 @@ class FixedPoint:
 
     def _add(self, stage: Stage) -> None:
         live, n_old = self._live, stage.nodes.start
-        responses, covariances = self._responses[: len(live), :n_old], self._covariances[: len(live), :n_old]
+        responses, covariances = (
+            self._responses[: len(live), :n_old],
+            self._covariances[: len(live), :n_old],
+        )
         coupling = Coupling(stage, self._directions, self._histories, live, responses)
         means = coupling.propagate(self.means[live])
         with_old, own = coupling.covariances(means, self.means[live], covariances)
@@ -67,7 +78,11 @@ class FixedPoint:
             self.misfits.append(stage)
         coupling.record()
 
-        new, old, slots = slice(n_old, stage.nodes.stop), slice(n_old), slice(len(live), len(live) + len(stage.nodes))
+        new, old, slots = (
+            slice(n_old, stage.nodes.stop),
+            slice(n_old),
+            slice(len(live), len(live) + len(stage.nodes)),
+        )
         self.means[new] = means
         self._responses[: len(live), new] = coupling.propagate_responses().swapaxes(0, 1)
         self._responses[slots, old] = 0
@@ -82,7 +97,10 @@ class FixedPoint:
     def _forget(self, node: int) -> None:
         """Move the last live node into the place of this one."""
         slot, last = self._live.index(node), len(self._live) - 1
-        self._responses[slot], self._covariances[slot] = self._responses[last], self._covariances[last]
+        self._responses[slot], self._covariances[slot] = (
+            self._responses[last],
+            self._covariances[last],
+        )
         self._live[slot] = self._live[last]
         self._live.pop()
 

@@ -49,7 +49,9 @@ def _pooled_gains(batches: Batches, ridge: FloatArray) -> FloatArray:
     penalised = ridge > 0
     n_spare = batches.sizes.sum() - batches.counts[~penalised].sum()
     variances = (shares @ batches.variances)[penalised] / ridge[penalised]
-    tau = effective_ridge(variances, n_spare, shares @ batches.slacks / n_spare, batches.counts[penalised])
+    tau = effective_ridge(
+        variances, n_spare, shares @ batches.slacks / n_spare, batches.counts[penalised]
+    )
     return np.asarray(shares / tau)
 
 
@@ -61,7 +63,9 @@ def _refine(gains: FloatArray, batches: Batches, ridge: FloatArray) -> FloatArra
         taken = batches.slacks * gains + shares @ batches.counts
         if np.allclose(taken, batches.sizes, rtol=1e-13, atol=0):
             return gains
-        curvature = np.diag(taken * (1 + 1e-14)) - (shares * batches.counts) @ shares.T  # never quite singular
+        curvature = (
+            np.diag(taken * (1 + 1e-14)) - (shares * batches.counts) @ shares.T
+        )  # never quite singular
         step = np.linalg.solve(curvature, batches.sizes - taken)
         # The curvature changes by at most e^reach along the step, so this damping always descends.
         reach = 2 * np.abs(step).max()

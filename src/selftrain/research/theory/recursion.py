@@ -50,7 +50,9 @@ def schedule_risk(problem: Problem, schedule: Schedule) -> RiskCurve:
     mean = np.zeros(len(coef))
     variance = np.zeros((size, size) if reduced.rotates else size)
     test_mass = reduced.counts * reduced.test_variances
-    unbounded: FloatArray | None = None  # the pattern of any infinite variance, which follows the same recursion
+    unbounded: FloatArray | None = (
+        None  # the pattern of any infinite variance, which follows the same recursion
+    )
     curves = np.empty((4, len(rounds)))
     for index, (step, filter_) in enumerate(zip(rounds, _filters(reduced, rounds), strict=True)):
         stop_if_interrupted()
@@ -62,7 +64,9 @@ def schedule_risk(problem: Problem, schedule: Schedule) -> RiskCurve:
         at_threshold = filter_.spare_samples == 0 and step.noise_std > 0
         if at_threshold or unbounded is not None:
             teacher = 0 * variance if unbounded is None else unbounded * (step.real_weight != 1)
-            _, unbounded, leaked = _refit(0 * mean, teacher, replace(filter_, spare_samples=1), float(at_threshold))
+            _, unbounded, leaked = _refit(
+                0 * mean, teacher, replace(filter_, spare_samples=1), float(at_threshold)
+            )
             unbounded /= unbounded.max() or 1
             stochastic = math.inf if test_mass @ _diagonal(unbounded) > 0 else stochastic
             noise = math.inf if leaked else noise
@@ -116,7 +120,11 @@ def _filters(reduced: ReducedProblem, rounds: list[Round]) -> Iterator[_Filter]:
         kept = variances / shifted
         spread = kept / shifted
         # The fixed point gives n - sum q^2 as a sum of positive terms, which cannot cancel.
-        spare = (n_samples * ridge / tau + tau * (reduced.counts @ spread)) if tau else (n_samples - covariance.rank)
+        spare = (
+            (n_samples * ridge / tau + tau * (reduced.counts @ spread))
+            if tau
+            else (n_samples - covariance.rank)
+        )
         leak = reduced.counts * tau * (tau * spread)
         return _Filter(tau, kept, np.square(kept), spread, leak, float(spare), rotation)
 
@@ -130,7 +138,9 @@ def _refit(
     rotation, kept = filter_.rotation, filter_.kept
     if rotation is not None:
         mean, variance = mean @ rotation, rotation.T @ variance @ rotation
-    noise = noise_std**2 + float(filter_.leak[: len(mean)] @ np.square(mean) + filter_.leak @ _diagonal(variance))
+    noise = noise_std**2 + float(
+        filter_.leak[: len(mean)] @ np.square(mean) + filter_.leak @ _diagonal(variance)
+    )
     noise = noise / filter_.spare_samples if filter_.spare_samples else 0.0
     mean = kept[: len(mean)] * mean
     variance *= filter_.kept_squared if variance.ndim == 1 else np.outer(kept, kept)
@@ -147,7 +157,9 @@ def _diagonal(variance: FloatArray) -> FloatArray:
 
 def _survival(reduced: ReducedProblem, rounds: list[Round], n_columns: int) -> FloatArray:
     """The diagonal of the linear map from the true coefficients to each round's mean estimate."""
-    check_memory(2 * len(rounds) * n_columns, "The survival factors", "Use fewer rounds or features.")
+    check_memory(
+        2 * len(rounds) * n_columns, "The survival factors", "Use fewer rounds or features."
+    )
     identity = np.eye(len(reduced.coef)) if reduced.rotates else np.ones(len(reduced.coef))
     transfer: FloatArray = identity
     survival = np.empty((len(rounds), n_columns))
@@ -159,5 +171,8 @@ def _survival(reduced: ReducedProblem, rounds: list[Round], n_columns: int) -> F
         else:
             transfer = (transfer @ filter_.rotation * filter_.kept) @ filter_.rotation.T
         shares = _diagonal(transfer)
-        row[:last], row[last] = shares[:last], np.average(shares[last:], weights=reduced.counts[last:])
+        row[:last], row[last] = (
+            shares[:last],
+            np.average(shares[last:], weights=reduced.counts[last:]),
+        )
     return survival

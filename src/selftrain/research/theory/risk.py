@@ -24,8 +24,12 @@ def deterministic_risk(problem: Problem, schedule: Schedule) -> RiskCurve: ...
 @overload
 def deterministic_risk(problem: Problem, schedule: Fit | Sequence[Fit]) -> FitRisks: ...
 @overload
-def deterministic_risk(problem: Problem, schedule: Schedule | Sequence[Fit]) -> RiskCurve | FitRisks: ...
-def deterministic_risk(problem: Problem, schedule: Schedule | Fit | Sequence[Fit]) -> RiskCurve | FitRisks:
+def deterministic_risk(
+    problem: Problem, schedule: Schedule | Sequence[Fit]
+) -> RiskCurve | FitRisks: ...
+def deterministic_risk(
+    problem: Problem, schedule: Schedule | Fit | Sequence[Fit]
+) -> RiskCurve | FitRisks:
     """The risk of every round or fit, in the limit where n and p grow together.
 
     A schedule follows the paper's Theorem 4.2; see docs/theory.md. Fits follow docs/fixed-point.md, which
@@ -71,7 +75,9 @@ def graph_risk(problem: Problem, graph: FitGraph) -> FitRisks:
 
     if sources := [stage for stage in solution.misfits if stage.is_square]:
         # Infinite variance spreads as any other does, so follow unit noise from its sources alone.
-        traced = [_with_noise(stage, {0: 1.0} if stage in sources else {}) for stage in staging.stages]
+        traced = [
+            _with_noise(stage, {0: 1.0} if stage in sources else {}) for stage in staging.stages
+        ]
         spread = FixedPoint(traced, 0 * staging.fixed_errors, directions, test_variances).scatter
         infinite: BoolArray = spread.diagonal()[nodes] > 0
         stochastic[infinite] = np.inf
@@ -81,4 +87,6 @@ def graph_risk(problem: Problem, graph: FitGraph) -> FitRisks:
 
 
 def _with_noise(stage: Stage, noises: dict[int, float]) -> Stage:
-    return replace(stage, uses=[use._replace(noises=noises if use.covariance else {}) for use in stage.uses])
+    return replace(
+        stage, uses=[use._replace(noises=noises if use.covariance else {}) for use in stage.uses]
+    )

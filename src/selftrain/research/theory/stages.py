@@ -15,7 +15,14 @@ import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray
 from selftrain.research.settings.covariance import Covariance
-from selftrain.research.settings.graph import TRUTH, FitGraph, Part, Step, simplest_labels, with_known_labels
+from selftrain.research.settings.graph import (
+    TRUTH,
+    FitGraph,
+    Part,
+    Step,
+    simplest_labels,
+    with_known_labels,
+)
 from selftrain.research.theory.directions import SharedDirections
 from selftrain.research.theory.gains import Batches, Gains, ridge_with_features, solve_gains
 
@@ -51,7 +58,9 @@ class Staging:
 
     def __init__(self, graph: FitGraph, directions: SharedDirections) -> None:
         self._graph, self._directions = graph, directions
-        self.fixed_errors = np.array([0 * directions.coef, *directions.vectors.values()]) - directions.coef
+        self.fixed_errors = (
+            np.array([0 * directions.coef, *directions.vectors.values()]) - directions.coef
+        )
         self.node_of = {number: node for node, number in enumerate(directions.vectors, start=1)}
         self.n_nodes = len(self.fixed_errors)
         self.stages: list[Stage] = []
@@ -97,7 +106,9 @@ class Staging:
             for size in range(1, len(alike) + 1)
             for groups in combinations(alike.values(), size)
         ]
-        surpluses = [self._n_rows(subset) - self._count(free & self._support(subset)) for subset in subsets]
+        surpluses = [
+            self._n_rows(subset) - self._count(free & self._support(subset)) for subset in subsets
+        ]
         return subsets[int(np.argmax(surpluses))], max(surpluses)
 
     def _add_with_features(self, number: int, step: Step, features: int) -> None:
@@ -115,9 +126,15 @@ class Staging:
         if surplus < 0:
             ridge = 1.0
         elif step.ridge or width < rank:
-            ridge = ridge_with_features(self._batches(step, parts, surplus), float(step.ridge), width)
-        elif not any(variances[~support].any() for variances in self._directions.variances.values()):
-            self._add_plain(number, step)  # the features span all that matters, so this is least squares
+            ridge = ridge_with_features(
+                self._batches(step, parts, surplus), float(step.ridge), width
+            )
+        elif not any(
+            variances[~support].any() for variances in self._directions.variances.values()
+        ):
+            self._add_plain(
+                number, step
+            )  # the features span all that matters, so this is least squares
             return
         elif width > rank:
             ridge = 0.0
@@ -129,7 +146,13 @@ class Staging:
         self._add(number, step, parts, np.full(len(support), ridge), surplus, use)
 
     def _add(
-        self, number: int, step: Step, parts: list[Part], ridge: FloatArray, surplus: float, features: Use | None = None
+        self,
+        number: int,
+        step: Step,
+        parts: list[Part],
+        ridge: FloatArray,
+        surplus: float,
+        features: Use | None = None,
     ) -> None:
         """Append a stage. It interpolates its parts unless their `surplus` of rows is positive."""
         batches = self._batches(step, parts, surplus)
@@ -141,7 +164,16 @@ class Staging:
                 self._interpolated[number, part.rows] = with_known_labels(part, self._interpolated)
             if surplus == 0:  # it copies its teacher or blows up, whichever rows it has
                 matrix, self._n_matrices = self._n_matrices, self._n_matrices + 1
-            uses.append(Use(matrix, size, self._graph.covariances[part.rows], gain, self._errors(part), part.noises))
+            uses.append(
+                Use(
+                    matrix,
+                    size,
+                    self._graph.covariances[part.rows],
+                    gain,
+                    self._errors(part),
+                    part.noises,
+                )
+            )
         nodes = range(self.n_nodes, self.n_nodes + (2 if features else 1))
         uses += [features] if features else []
         self.stages.append(Stage(nodes, self.node_of[number], solved.ridge, uses, surplus == 0))
@@ -149,9 +181,16 @@ class Staging:
 
     def _batches(self, step: Step, parts: list[Part], surplus: float) -> Batches:
         sizes = np.array([float(self._graph.sizes[part.rows]) for part in parts])
-        slacks = np.array([step.n_samples / part.repeats if surplus >= 0 else 0.0 for part in parts])
+        slacks = np.array(
+            [step.n_samples / part.repeats if surplus >= 0 else 0.0 for part in parts]
+        )
         variances = np.array([self._variances(part) for part in parts])
-        return Batches(sizes * (_JUST_ABOVE_SQUARE if surplus == 0 else 1), slacks, variances, self._directions.counts)
+        return Batches(
+            sizes * (_JUST_ABOVE_SQUARE if surplus == 0 else 1),
+            slacks,
+            variances,
+            self._directions.counts,
+        )
 
     def _errors(self, part: Part) -> dict[int, float]:
         """The labels' weights on nodes. Those that fall short of 1 are made up by the estimate 0."""

@@ -26,10 +26,32 @@ _CONVERSIONS = {
     (".mat",): "a MATLAB file. In MATLAB, save it with writetable(array2table(X), 'table.csv')",
     (".rdata", ".rda", ".rds"): "an R file. In R, save it with write.csv(frame, 'table.csv')",
     (".sav", ".dta", ".sas7bdat"): "an SPSS, Stata or SAS file. Export it from there as CSV",
-    (".pkl", ".pickle", ".h5", ".hdf5", ".feather", ".json"): "not a format that is read. Save it as CSV or Parquet",
-    (".ped", ".pgen", ".bgen"): "a kind of genotype file that is not read. Convert it with PLINK's --make-bed",
-    (".vcf.bz2", ".vcf.xz", ".vcf.zip"): "a VCF file that is not compressed by gzip or bgzip. Unpack it",
-    (".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".zst"): "an archive of a kind that is not read. Unpack it",
+    (
+        ".pkl",
+        ".pickle",
+        ".h5",
+        ".hdf5",
+        ".feather",
+        ".json",
+    ): "not a format that is read. Save it as CSV or Parquet",
+    (
+        ".ped",
+        ".pgen",
+        ".bgen",
+    ): "a kind of genotype file that is not read. Convert it with PLINK's --make-bed",
+    (
+        ".vcf.bz2",
+        ".vcf.xz",
+        ".vcf.zip",
+    ): "a VCF file that is not compressed by gzip or bgzip. Unpack it",
+    (
+        ".tar",
+        ".tgz",
+        ".tar.gz",
+        ".7z",
+        ".rar",
+        ".zst",
+    ): "an archive of a kind that is not read. Unpack it",
 }
 
 
@@ -42,7 +64,9 @@ def open_grid(source: Source) -> Grid:
             raise ValueError(f"{path} is {advice}.")
     read = next((read for suffixes, read in _FORMATS.items() if name.endswith(suffixes)), read_text)
     if source.sheet is not None and read is not read_workbook:
-        raise ValueError(f"{path} is not a workbook, so it has no sheet {source.sheet!r}. Leave that option out.")
+        raise ValueError(
+            f"{path} is not a workbook, so it has no sheet {source.sheet!r}. Leave that option out."
+        )
     with _naming_damage(path):
         grid = read(source)
         first: list[Row] = []
@@ -67,4 +91,6 @@ def _naming_damage(path: Path) -> Iterator[None]:
     except PermissionError:
         raise
     except (BadZipFile, EOFError, OSError, RuntimeError, lzma.LZMAError, zlib.error) as error:
-        raise ValueError(f"{path} is damaged, or is not a {path.suffix} file: {error}. Save it again.") from None
+        raise ValueError(
+            f"{path} is damaged, or is not a {path.suffix} file: {error}. Save it again."
+        ) from None

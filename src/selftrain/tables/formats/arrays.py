@@ -21,7 +21,9 @@ def read_arrays(source: Source) -> Grid:
     arrays = _load(source.path)
     shape: tuple[int, ...] = max(arrays.values(), key=np.size, default=np.zeros(())).shape
     if len(shape) not in (1, 2) or not math.prod(shape):
-        raise ValueError(f"{source.path} must hold a matrix with a row for each sample; its largest array is {shape}.")
+        raise ValueError(
+            f"{source.path} must hold a matrix with a row for each sample; its largest array is {shape}."
+        )
     n_rows = shape[0]
     matrices = {
         name: array.reshape(n_rows, -1)
@@ -49,7 +51,9 @@ def _as_objects(array: NDArray[Any]) -> NDArray[np.object_]:
 
 
 def _load(path: Path) -> dict[str, NDArray[Any]]:
-    unreadable = ValueError(f"{path} is damaged or holds Python objects. Save arrays of numbers or text.")
+    unreadable = ValueError(
+        f"{path} is damaged or holds Python objects. Save arrays of numbers or text."
+    )
     if path.suffix.lower() == ".npz" and not is_zipfile(path):
         raise unreadable
     try:
@@ -57,14 +61,25 @@ def _load(path: Path) -> dict[str, NDArray[Any]]:
     except (ValueError, SyntaxError, TokenError):
         raise unreadable from None
     if isinstance(loaded, np.ndarray):
-        return {name: loaded[name] for name in loaded.dtype.names} if loaded.dtype.names else {"": loaded}
+        return (
+            {name: loaded[name] for name in loaded.dtype.names}
+            if loaded.dtype.names
+            else {"": loaded}
+        )
     with loaded:
         unpacked = sum(member.file_size for member in loaded.zip.infolist())
         remedy = "Keep fewer rows, or save it as .npy or Parquet, which are read in parts."
         if unpacked > MAX_ARCHIVE_BYTES:
-            raise ValueError(f"{path} unpacks to over the limit of {MAX_ARCHIVE_BYTES // GIB} GiB. {remedy}")
+            raise ValueError(
+                f"{path} unpacks to over the limit of {MAX_ARCHIVE_BYTES // GIB} GiB. {remedy}"
+            )
         check_memory(unpacked / 8, f"Unpacking {path}", remedy)
         try:
             return {name: array for name, array in loaded.items() if isinstance(array, np.ndarray)}
-        except (ValueError, SyntaxError, TokenError, MemoryError):  # a damaged header can claim any size
+        except (
+            ValueError,
+            SyntaxError,
+            TokenError,
+            MemoryError,
+        ):  # a damaged header can claim any size
             raise unreadable from None

@@ -39,7 +39,9 @@ def _library(name: str, path: Path) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise ValueError(f'Reading {path} needs {name}. Install it with: pip install "selftrain[genotypes]"') from None
+        raise ValueError(
+            f'Reading {path} needs {name}. Install it with: pip install "selftrain[genotypes]"'
+        ) from None
 
 
 def _site_name(given: str | None, chromosome: object, position: object) -> str:
@@ -60,7 +62,9 @@ def _select(path: Path, sites: Sequence[_Site]) -> tuple[list[int], list[str], l
             kept.append(position)
             names.append(str(Marker(name, counted, other)))
     if not kept:
-        raise ValueError(f"{path} has no marker with a name of its own and at most two alleles. Check the export.")
+        raise ValueError(
+            f"{path} has no marker with a name of its own and at most two alleles. Check the export."
+        )
     notes = [
         f"{len(each):,} marker(s) of {path} were skipped, as they {reason}: {list_some(each)}."
         for reason, each in skipped.items()
@@ -77,7 +81,11 @@ def _by_sample(path: Path, samples: Sequence[str], stream: Iterable[_Site]) -> G
         sites.append(site)
         check_width(path, len(sites))
         if len(sites) % step == 0:  # in single precision: the copy below, and the next step
-            check_memory((len(sites) + step) * len(samples) / 2, f"Holding {path}", "Keep fewer markers or samples.")
+            check_memory(
+                (len(sites) + step) * len(samples) / 2,
+                f"Holding {path}",
+                "Keep fewer markers or samples.",
+            )
     kept, names, notes = _select(path, sites)
     counts = np.array([sites[position].counts for position in kept])
     rows = (Row(at + 1, [sample, *counts[:, at].tolist()]) for at, sample in enumerate(samples))
@@ -89,7 +97,9 @@ def read_bed(source: Source) -> Grid:
     path = source.path.with_suffix(".bed")
     for part in map(path.with_suffix, (".bed", ".bim", ".fam")):
         if not part.is_file():
-            raise ValueError(f"{part} is missing. PLINK's .bed, .bim and .fam files must lie together, with one name.")
+            raise ValueError(
+                f"{part} is missing. PLINK's .bed, .bim and .fam files must lie together, with one name."
+            )
     library = _library("bed_reader", path)
     people, markers = _six_columns(path.with_suffix(".fam")), _six_columns(path.with_suffix(".bim"))
     try:
@@ -99,16 +109,28 @@ def read_bed(source: Source) -> Grid:
         raise ValueError(
             f"{path}, its .bim and its .fam are damaged or do not belong together: {error}. Export them again."
         ) from None
-    sites = [_Site(_site_name(name, chromosome, at), (two, one)) for chromosome, name, _, at, one, two in markers]
+    sites = [
+        _Site(_site_name(name, chromosome, at), (two, one))
+        for chromosome, name, _, at, one, two in markers
+    ]
     kept, names, notes = _select(path, sites)
 
     def rows() -> Iterator[Row]:
         step = max(_BLOCK_CALLS // len(kept), 1)
         for start in range(0, len(people), step):
-            for at, counts in enumerate(bed.read(np.s_[start : start + step, kept], order="C"), start):
+            for at, counts in enumerate(
+                bed.read(np.s_[start : start + step, kept], order="C"), start
+            ):
                 yield Row(at + 1, [*people[at], *counts.tolist()])
 
-    return Grid(rows(), _FAM_COLUMNS + names, decimal=".", n_rows=len(people), notes=notes, may_be_turned=False)
+    return Grid(
+        rows(),
+        _FAM_COLUMNS + names,
+        decimal=".",
+        n_rows=len(people),
+        notes=notes,
+        may_be_turned=False,
+    )
 
 
 def _six_columns(path: Path) -> list[list[str]]:
@@ -116,7 +138,9 @@ def _six_columns(path: Path) -> list[list[str]]:
     records = []
     for number, cells in read_text(Source(path, options=ReadOptions(separator=" "))).rows:
         if len(cells) not in (0, 6):
-            raise ValueError(f"{path} is damaged: row {number} has {len(cells)} cells, not 6. Export it again.")
+            raise ValueError(
+                f"{path} is damaged: row {number} has {len(cells)} cells, not 6. Export it again."
+            )
         if cells:
             records.append(cells)
         check_width(path, len(records))
@@ -138,7 +162,9 @@ def read_vcf(source: Source) -> Grid:
 def _vcf_site(path: Path, variant: Any) -> _Site:
     name = _site_name(variant.ID, variant.CHROM, variant.POS)
     if "GT" not in variant.FORMAT:
-        raise ValueError(f"{path} has no genotype calls (GT) at {name!r}. Export it with calls, or dosages as a table.")
+        raise ValueError(
+            f"{path} has no genotype calls (GT) at {name!r}. Export it with calls, or dosages as a table."
+        )
     calls = variant.genotype.array()[:, :-1]  # -1 is missing, and -2 pads a call of lower ploidy
     if calls.max() > len(variant.ALT):
         raise OSError(f"a call at {name!r} has an allele that is not listed")
@@ -156,9 +182,13 @@ def read_hapmap(path: Path, header: Row, rows: Iterator[Row]) -> Grid:
     names = list(map(as_text, header.cells))
     while not names[-1]:
         names.pop()
-    start = next((at for at, name in enumerate(names) if not _HAPMAP_COLUMNS.fullmatch(name)), len(names))
+    start = next(
+        (at for at, name in enumerate(names) if not _HAPMAP_COLUMNS.fullmatch(name)), len(names)
+    )
     filled = (row for row in rows if any(row.cells))
-    return _by_sample(path, names[start:], (_hapmap_site(path, row, start, len(names)) for row in filled))
+    return _by_sample(
+        path, names[start:], (_hapmap_site(path, row, start, len(names)) for row in filled)
+    )
 
 
 def _hapmap_site(path: Path, row: Row, start: int, width: int) -> _Site:
@@ -170,8 +200,13 @@ def _hapmap_site(path: Path, row: Row, start: int, width: int) -> _Site:
     name, listed, *place = map(as_text, row.cells[:4])
     declared = [allele for allele in listed.upper().split("/") if allele in set("ACGT+-")]
     calls = row.cells[start:width]
-    pairs = {call: _allele_pair(as_text(call).upper().replace("/", ""), declared) for call in dict.fromkeys(calls)}
-    if unknown := [call for call, pair in pairs.items() if not re.fullmatch(r"([ACGT+-]{2})?", pair)]:
+    pairs = {
+        call: _allele_pair(as_text(call).upper().replace("/", ""), declared)
+        for call in dict.fromkeys(calls)
+    }
+    if unknown := [
+        call for call, pair in pairs.items() if not re.fullmatch(r"([ACGT+-]{2})?", pair)
+    ]:
         raise ValueError(
             f"{path}, row {row.number}: {unknown[0]!r} is not a HapMap call such as AG, R or NN. Export it in "
             "letters or, if it holds counts, remove the alleles column and the others before the samples, "
@@ -179,10 +214,18 @@ def _hapmap_site(path: Path, row: Row, start: int, width: int) -> _Site:
         )
     seen = sorted(set("".join(pairs.values())))
     # The calls decide. The list only adds an allele that none of these samples has.
-    alleles = declared if len(set(declared)) == len(declared) == 2 and set(seen) <= set(declared) else seen
+    alleles = (
+        declared
+        if len(set(declared)) == len(declared) == 2 and set(seen) <= set(declared)
+        else seen
+    )
     counted = alleles[1] if len(alleles) > 1 else UNKNOWN
     counts = {call: pair.count(counted) if pair else np.nan for call, pair in pairs.items()}
-    return _Site(_site_name(name, *[*place, "", ""][:2]), alleles, np.array([*map(counts.get, calls)], np.float32))
+    return _Site(
+        _site_name(name, *[*place, "", ""][:2]),
+        alleles,
+        np.array([*map(counts.get, calls)], np.float32),
+    )
 
 
 def _allele_pair(call: str, declared: Sequence[str]) -> str:

@@ -10,18 +10,30 @@ from typing import Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetVisibleEnum,
+)
 
 _TOO_LARGE = "Delete any stray cells far from the table, or save the sheet as CSV."
 
 
-def read_sheet(path: str, wanted: str | None, max_cells: int) -> tuple[list[tuple[int, list[Any]]], list[str]]:
+def read_sheet(
+    path: str, wanted: str | None, max_cells: int
+) -> tuple[list[tuple[int, list[Any]]], list[str]]:
     """The numbered rows of the `wanted` sheet, or of the only visible table, and the other filled sheets' names."""
     with CalamineWorkbook.from_path(path) as book:
         names = [
             each.name
             for each in book.sheets_metadata
-            if (each.name.casefold() == wanted.casefold() if wanted else each.visible == SheetVisibleEnum.Visible)
+            if (
+                each.name.casefold() == wanted.casefold()
+                if wanted
+                else each.visible == SheetVisibleEnum.Visible
+            )
         ]
         has_merges = not path.lower().endswith(".ods")  # the library cannot list them there
         sheets = (book.get_sheet_by_name(name, load_merged_cells=has_merges) for name in names)
@@ -34,8 +46,12 @@ def read_sheet(path: str, wanted: str | None, max_cells: int) -> tuple[list[tupl
             )
     (sheet,) = tables
     if (sheet.total_height + 1) * (sheet.total_width + 1) > max_cells:
-        raise ValueError(f"Sheet {sheet.name!r} of {path} is over the limit of {max_cells:,} cells. {_TOO_LARGE}")
-    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+        raise ValueError(
+            f"Sheet {sheet.name!r} of {path} is over the limit of {max_cells:,} cells. {_TOO_LARGE}"
+        )
+    rows: list[list[Any]] = sheet.to_python(
+        skip_empty_area=False, preserve_errors=True, empty_as_none=True
+    )
     for cells in rows:
         cells[:] = (cell.value if isinstance(cell, CellError) else cell for cell in cells)
     if path.lower().endswith((".xlsx", ".xlsm")):
@@ -65,14 +81,19 @@ def _formulas_without_values(path: str, sheet_name: str) -> Iterator[tuple[int, 
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
         xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    for _, element in ElementTree.iterparse(BytesIO(xml)) if re.search(rb"<(\w+:)?f[ />]", xml) else ():
+    for _, element in (
+        ElementTree.iterparse(BytesIO(xml)) if re.search(rb"<(\w+:)?f[ />]", xml) else ()
+    ):
         if not element.tag.endswith("}row"):
             continue
         for cell in element.iterfind("{*}c[{*}f]"):
             # A formula whose value is the empty text has the type "str".
             is_uncomputed = not cell.findtext("{*}v") and cell.get("t") != "str"
             if is_uncomputed and (place := re.fullmatch(r"([A-Z]+)(\d+)", cell.get("r", ""))):
-                column = sum((ord(letter) - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(place[1])))
+                column = sum(
+                    (ord(letter) - ord("A") + 1) * 26**at
+                    for at, letter in enumerate(reversed(place[1]))
+                )
                 yield int(place[2]) - 1, column - 1, f"={cell.findtext('{*}f')}"
         element.clear()
 

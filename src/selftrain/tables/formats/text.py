@@ -19,7 +19,9 @@ from selftrain.tables.source import Grid, Row, Source
 
 MAX_LINE = 2**26  # characters
 _SAMPLE_CHARACTERS = 30_000
-_QUOTED = re.compile(r'"(?<![^,;|\s]")(?:[^"]|"")*"?')  # a quote within a cell, as in 6" deep, opens nothing
+_QUOTED = re.compile(
+    r'"(?<![^,;|\s]")(?:[^"]|"")*"?'
+)  # a quote within a cell, as in 6" deep, opens nothing
 _LONE_VALUE = re.compile(r"\s*([-+]?\d+,\d+|\"[^\"]*\"|[^,;|\s]*)\s*")
 
 
@@ -32,13 +34,24 @@ def read_text(source: Source) -> Grid:
 
 def _open_zipped(path: Path, _mode: str) -> Any:
     with ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
+        names = [
+            name
+            for name in archive.namelist()
+            if not name.endswith("/") and not name.startswith("__MACOSX")
+        ]
         if len(names) != 1:
-            raise ValueError(f"{path} holds {len(names)} files. Unpack it, and name the one with the table.")
+            raise ValueError(
+                f"{path} holds {len(names)} files. Unpack it, and name the one with the table."
+            )
         return archive.open(names[0])
 
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zipped}
+_OPENERS: dict[str, Callable[..., Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zipped,
+}
 
 
 def _open(path: Path) -> Any:
@@ -78,11 +91,15 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
                     )
                 yield line.lstrip("\ufeff")
     except (UnicodeError, LookupError) as error:
-        raise ValueError(f"{path} could not be read as text: {error}. Name its encoding with --encoding.") from None
+        raise ValueError(
+            f"{path} could not be read as text: {error}. Name its encoding with --encoding."
+        ) from None
 
 
 def _find_separator(source: Source, encoding: str) -> str:
-    filled = (line for line in _lines(source.path, encoding) if line.strip() and not line.startswith("# "))
+    filled = (
+        line for line in _lines(source.path, encoding) if line.strip() and not line.startswith("# ")
+    )
     lines = [line.strip(" \n") for line in islice(filled, 100)]
     if all(map(_LONE_VALUE.fullmatch, lines[1:])) and not any("," in line for line in lines[:1]):
         return "\t"  # a single column, perhaps with decimal commas
@@ -90,7 +107,9 @@ def _find_separator(source: Source, encoding: str) -> str:
     start = next((at for at, line in enumerate(lines) if _names_any(line, source.expected)), 0)
     n_lines = min(max(_SAMPLE_CHARACTERS // len(lines[-1]), 3), 100)
     sample = re.sub("  +", " ", _QUOTED.sub("x", "\n".join(lines[start : start + n_lines])))
-    dialect = Detector().detect(sample, delimiters=[*",;\t| ", *filter(None, [source.options.separator])])
+    dialect = Detector().detect(
+        sample, delimiters=[*",;\t| ", *filter(None, [source.options.separator])]
+    )
     return (dialect and dialect.delimiter) or ","
 
 
@@ -106,7 +125,9 @@ def _rows(path: Path, encoding: str, separator: str) -> Iterator[Row]:
     number, width, lines_read = 0, 2, 0
     try:
         for cells in reader:
-            if reader.line_num > lines_read + 1 and any(_holds_a_row(cell, separator, width) for cell in cells):
+            if reader.line_num > lines_read + 1 and any(
+                _holds_a_row(cell, separator, width) for cell in cells
+            ):
                 raise csv.Error("a quoted cell runs on into the rows below")
             number, width, lines_read = number + 1, max(width, len(cells)), reader.line_num
             yield Row(number, cells)

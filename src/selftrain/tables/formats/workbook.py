@@ -20,7 +20,9 @@ MAX_MEMORY = 6 * GIB
 def read_workbook(source: Source) -> Grid:
     path = source.path
     if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a workbook. Save it as CSV.")
+        raise ValueError(
+            f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a workbook. Save it as CSV."
+        )
     memory = min(free_memory(), MAX_MEMORY)
     finished = subprocess.run(
         [sys.executable, "-P", Path(__file__).with_name("sheet_process.py")],
