@@ -4,9 +4,9 @@ from .estimators.few_label import FewLabelRegressor as FewLabelRegressor
 from .estimators.regressor import SelfTrainingRegressor as SelfTrainingRegressor
 from .estimators.regressor_cv import SelfTrainingRegressorCV as SelfTrainingRegressorCV
 from .estimators.splitter import LabelledKFold as LabelledKFold
-from .learning.error import ErrorEstimate as ErrorEstimate
-from .learning.rounds import Surface as Surface
-from .learning.suggestions import suggest_rows as suggest_rows
+from .learning.choosing.suggestions import suggest_rows as suggest_rows
+from .learning.fitting.rounds import Surface as Surface
+from .learning.judging.error import ErrorEstimate as ErrorEstimate
 from .numerics.ridge import minimum_norm_fit as minimum_norm_fit
 from .numerics.ridge import project_onto_rows as project_onto_rows
 from .numerics.ridge import ridge_fit as ridge_fit

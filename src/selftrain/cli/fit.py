@@ -142,7 +142,7 @@ def _choose_estimator(data: "Dataset", criterion: str, linear: bool, paper: dict
 
 def _rounds_for_comparison(data: "Dataset", model: "st.SavedModel", paper: dict[str, Any]) -> Any:
     """The paper's procedure, on the numbers that the model saw. The model does not need it, so it may fail."""
-    from selftrain.learning.encoder import encode
+    from selftrain.learning.rows.encoder import encode
 
     predictor = model.model.targets[0].predictor
     numbers = encode(

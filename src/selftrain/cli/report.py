@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray
-from selftrain.learning.measures import Measures, compare_errors, measure
+from selftrain.learning.judging.measures import Measures, compare_errors, measure
+from selftrain.learning.judging.reliance import column_shares, spectrum
 from selftrain.learning.model import Target
 from selftrain.learning.predictor import Predictor
-from selftrain.learning.reliance import column_shares, spectrum
 from selftrain.learning.views.scaled import Filter
 from selftrain.saved.saved_model import SavedModel
 from selftrain.tables.dataset import Dataset

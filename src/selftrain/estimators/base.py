@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from selftrain.checks import FloatArray, check_count, check_number
 from selftrain.estimators.blocks import blocks, check_rows
 from selftrain.estimators.training import Training, check_targets
-from selftrain.learning.columns import Columns
-from selftrain.learning.pool import Block
+from selftrain.learning.rows.columns import Columns
+from selftrain.learning.rows.pool import Block
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -9,9 +9,9 @@ from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import validate_data
 
 from selftrain.checks import BoolArray, FloatArray, check_memory
-from selftrain.learning.columns import Columns, as_pandas, column_names, is_dask_frame
-from selftrain.learning.encoder import check_linear_values
-from selftrain.learning.pool import Block, dense, is_sparse, split_rows
+from selftrain.learning.rows.columns import Columns, as_pandas, column_names, is_dask_frame
+from selftrain.learning.rows.encoder import check_linear_values
+from selftrain.learning.rows.pool import Block, dense, is_sparse, split_rows
 
 
 def is_dask(X: Any) -> bool:

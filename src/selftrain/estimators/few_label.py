@@ -9,9 +9,9 @@ from selftrain.checks import FloatArray
 from selftrain.estimators.self_tuning import SelfTuning
 from selftrain.estimators.training import Training
 from selftrain.learning.data import prepare_data
-from selftrain.learning.encoder import learn_encoder
 from selftrain.learning.engine import fit_flexible
 from selftrain.learning.finishing import Fitted
+from selftrain.learning.rows.encoder import learn_encoder
 
 # Views are learnt from a sample of the unlabelled rows, within both limits.
 MAX_SAMPLE_ROWS = 10_000

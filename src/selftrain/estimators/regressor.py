@@ -8,8 +8,8 @@ import numpy as np
 from selftrain.checks import check_number
 from selftrain.estimators.base import LinearRegressor
 from selftrain.estimators.training import Training
-from selftrain.learning.labelled import prepare_labelled
-from selftrain.learning.rounds import Paths, self_train
+from selftrain.learning.fitting.rounds import Paths, self_train
+from selftrain.learning.rows.labelled import prepare_labelled
 
 
 class SelfTrainingRegressor(LinearRegressor):

@@ -13,12 +13,12 @@ from selftrain.estimators.regressor import warn_of_idle_rounds
 from selftrain.estimators.self_tuning import SelfTuning, judged_rows
 from selftrain.estimators.training import Training
 from selftrain.learning.data import prepare_data, refuse_extreme_rows
-from selftrain.learning.encoder import encode
 from selftrain.learning.engine import fit_best_round, fit_linear
 from selftrain.learning.finishing import Fitted
-from selftrain.learning.labelled import Labelled
-from selftrain.learning.rounds import best_round, self_train
-from selftrain.learning.sample import Sample
+from selftrain.learning.fitting.rounds import best_round, self_train
+from selftrain.learning.rows.encoder import encode
+from selftrain.learning.rows.labelled import Labelled
+from selftrain.learning.rows.sample import Sample
 
 CRITERIA = ("average", "loo", "igcv")
 _FOR_THE_ROUNDS = {

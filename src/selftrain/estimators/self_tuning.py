@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from selftrain.checks import BoolArray, FloatArray
 from selftrain.estimators.base import Regressor
 from selftrain.estimators.training import Training
-from selftrain.learning.error import ErrorEstimate
 from selftrain.learning.finishing import MAX_JUDGED_ROWS, Fitted
+from selftrain.learning.judging.error import ErrorEstimate
 from selftrain.learning.model import Model
-from selftrain.learning.pool import block_rows
+from selftrain.learning.rows.pool import block_rows
 from selftrain.parallel import check_n_jobs
 
 

@@ -20,11 +20,11 @@ from selftrain.estimators.blocks import (
     shuffled_blocks,
     take_dense,
 )
-from selftrain.learning.columns import Columns, as_pandas, column_names, find_categories
 from selftrain.learning.data import Given
-from selftrain.learning.pool import Block, Pool
-from selftrain.learning.rounds import Batch, student_batch
-from selftrain.learning.sample import Sample
+from selftrain.learning.fitting.rounds import Batch, student_batch
+from selftrain.learning.rows.columns import Columns, as_pandas, column_names, find_categories
+from selftrain.learning.rows.pool import Block, Pool
+from selftrain.learning.rows.sample import Sample
 
 MAX_LABEL = 1e150
 

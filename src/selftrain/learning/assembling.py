@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from selftrain.checks import FloatArray
-from selftrain.learning.labelled import Labelled
-from selftrain.learning.members import Candidate
+from selftrain.learning.fitting.members import Candidate
+from selftrain.learning.fitting.stacking import Stack
 from selftrain.learning.predictor import Part, Predictor, Processes, Reference
-from selftrain.learning.stacking import Stack
+from selftrain.learning.rows.labelled import Labelled
 from selftrain.learning.views.view import View
 
 _N_DONORS = 8

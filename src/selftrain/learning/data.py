@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from selftrain.checks import FloatArray, IntArray
-from selftrain.learning.encoder import Encoded, Encoder, encode
-from selftrain.learning.labelled import Labelled, prepare_for_tuning
 from selftrain.learning.predictor import Reference, split_covariates
-from selftrain.learning.sample import Sample
+from selftrain.learning.rows.encoder import Encoded, Encoder, encode
+from selftrain.learning.rows.labelled import Labelled, prepare_for_tuning
+from selftrain.learning.rows.sample import Sample
 
 _MAX_DISTANCE = 1e6  # of a labelled row from the others, over their own, for a linear fit
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from selftrain.learning.data import Data
 from selftrain.learning.finishing import Fitted, Stacks, finish
-from selftrain.learning.labelled import Labelled
-from selftrain.learning.members import Candidate, Member, fit_view
+from selftrain.learning.fitting.members import Candidate, Member, fit_view
+from selftrain.learning.fitting.penalties import PENALTIES
+from selftrain.learning.fitting.promoted import fit_promoted
+from selftrain.learning.fitting.rounds import BestRound
+from selftrain.learning.fitting.stacking import Stack, stack
 from selftrain.learning.model import Target
-from selftrain.learning.penalties import PENALTIES
-from selftrain.learning.pool import Pool
 from selftrain.learning.predictor import split_covariates
-from selftrain.learning.promoted import fit_promoted
-from selftrain.learning.rounds import BestRound
-from selftrain.learning.stacking import Stack, stack
+from selftrain.learning.rows.labelled import Labelled
+from selftrain.learning.rows.pool import Pool
 from selftrain.learning.views import flexible_views, linear_views
 from selftrain.learning.views.scaled import RAW, labelled_views, original_coef, standardised_view
 from selftrain.learning.views.view import LINEAR, View

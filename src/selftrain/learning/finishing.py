@@ -9,14 +9,14 @@ import numpy as np
 from selftrain.checks import FloatArray, IntArray
 from selftrain.learning.assembling import Assembled, assemble
 from selftrain.learning.data import Data
-from selftrain.learning.encoder import Encoded
-from selftrain.learning.error import estimate_error
-from selftrain.learning.familiarity import Familiarity, Novelty, judge_unlabelled
-from selftrain.learning.intervals import calibrate
-from selftrain.learning.labelled import MAX_REFERENCE_ROWS, Labelled
+from selftrain.learning.fitting.stacking import Stack
+from selftrain.learning.judging.error import estimate_error
+from selftrain.learning.judging.familiarity import Familiarity, Novelty, judge_unlabelled
+from selftrain.learning.judging.intervals import calibrate
 from selftrain.learning.model import Target
 from selftrain.learning.predictor import moments, variance_of_guesses
-from selftrain.learning.stacking import Stack
+from selftrain.learning.rows.encoder import Encoded
+from selftrain.learning.rows.labelled import MAX_REFERENCE_ROWS, Labelled
 
 MAX_JUDGED_ROWS = 500  # unlabelled ones, from which their error is estimated
 # A stack's weights come from the other groups' residuals, and those have seen the held-out labels.

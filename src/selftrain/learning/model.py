@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray
-from selftrain.learning.encoder import encode
-from selftrain.learning.error import ErrorEstimate
-from selftrain.learning.familiarity import Familiarity, Novelty
-from selftrain.learning.intervals import Calibration
-from selftrain.learning.pool import Block, dense
+from selftrain.learning.judging.error import ErrorEstimate
+from selftrain.learning.judging.familiarity import Familiarity, Novelty
+from selftrain.learning.judging.intervals import Calibration
 from selftrain.learning.predictor import Predictor, Reference, mean, moments
+from selftrain.learning.rows.encoder import encode
+from selftrain.learning.rows.pool import Block, dense
 
 _UNFAMILIAR_WIDTH = 1.5  # no held-out residual speaks for such a row, so its interval gets a margin
 _BATCH_VALUES = 2**23

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray, IntArray
-from selftrain.learning.encoder import Encoded, Encoder
+from selftrain.learning.fitting.members import Member
+from selftrain.learning.judging.variance import Process
 from selftrain.learning.kernels import Comparison
-from selftrain.learning.members import Member
-from selftrain.learning.variance import Process
+from selftrain.learning.rows.encoder import Encoded, Encoder
 from selftrain.learning.views.view import View
 
 

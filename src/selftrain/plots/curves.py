@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from selftrain.checks import FloatArray, check_choice
-from selftrain.learning.rounds import Surface
+from selftrain.learning.fitting.rounds import Surface
 from selftrain.plots.canvas import COLOURS, labelled_axes, show_legend, unused_colour
 from selftrain.research.simulation.igcv import SimulatedCriteria
 from selftrain.research.simulation.risk import SimulatedRisk, standard_error

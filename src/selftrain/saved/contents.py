@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from selftrain.learning.columns import Columns
 from selftrain.learning.model import Model
+from selftrain.learning.rows.columns import Columns
 
 
 class Contents(NamedTuple):

@@ -10,11 +10,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from selftrain.checks import BoolArray, FloatArray
-from selftrain.learning.columns import Columns, as_pandas
-from selftrain.learning.encoder import check_linear_values
-from selftrain.learning.error import ErrorEstimate
+from selftrain.learning.judging.error import ErrorEstimate
 from selftrain.learning.model import Forecast, Model
-from selftrain.learning.pool import Block, is_sparse
+from selftrain.learning.rows.columns import Columns, as_pandas
+from selftrain.learning.rows.encoder import check_linear_values
+from selftrain.learning.rows.pool import Block, is_sparse
 from selftrain.saved.contents import Contents
 from selftrain.saved.model_file import read_model_file, write_model_file
 

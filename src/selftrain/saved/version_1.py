@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from selftrain.checks import check_floats
-from selftrain.learning.columns import Columns
-from selftrain.learning.error import ErrorEstimate
-from selftrain.learning.intervals import Calibration
+from selftrain.learning.judging.error import ErrorEstimate
+from selftrain.learning.judging.intervals import Calibration
 from selftrain.learning.model import Model, Target
+from selftrain.learning.rows.columns import Columns
 from selftrain.saved.contents import Contents
 
 

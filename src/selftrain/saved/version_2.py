@@ -9,9 +9,9 @@ import numpy as np
 from cattrs import Converter
 
 from selftrain.checks import FloatArray, IntArray
-from selftrain.learning.columns import Columns
 from selftrain.learning.model import Model, Target
 from selftrain.learning.predictor import Reference
+from selftrain.learning.rows.columns import Columns
 from selftrain.learning.views import STEPS
 from selftrain.learning.views.view import Step, View
 from selftrain.saved.contents import Contents

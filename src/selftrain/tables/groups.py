@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 
 from selftrain.checks import FloatArray, IntArray
-from selftrain.learning.replicates import merge_groups
+from selftrain.learning.rows.replicates import merge_groups
 from selftrain.tables.columns import labels_agree
 from selftrain.tables.join import id_key
 from selftrain.tables.names import list_some

@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from selftrain.checks import BoolArray, FloatArray, IntArray
-from selftrain.learning.columns import as_level
-from selftrain.learning.encoder import MAX_LINEAR_VALUE
 from selftrain.learning.model import Forecast
+from selftrain.learning.rows.columns import as_level
+from selftrain.learning.rows.encoder import MAX_LINEAR_VALUE
 from selftrain.saved.saved_model import SavedModel
 from selftrain.tables.cells import Cells
 from selftrain.tables.numbers import DECORATED

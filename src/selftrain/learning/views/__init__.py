@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from selftrain.checks import FloatArray
-from selftrain.learning.labelled import MAX_REFERENCE_ROWS, Labelled
-from selftrain.learning.pool import Pool
+from selftrain.learning.rows.labelled import MAX_REFERENCE_ROWS, Labelled
+from selftrain.learning.rows.pool import Pool
 from selftrain.learning.views.counts import COUNTS, RootShare, count_views
 from selftrain.learning.views.ranks import Rank, rank_views
 from selftrain.learning.views.scaled import RAW, Filter, Scale, filtered_views, pool_scalings

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from selftrain.checks import FloatArray
-from selftrain.learning.labelled import Labelled
-from selftrain.learning.pool import Pool
+from selftrain.learning.rows.labelled import Labelled
+from selftrain.learning.rows.pool import Pool
 from selftrain.learning.views.view import View
 from selftrain.numerics.shrinkage import effective_ridge
 

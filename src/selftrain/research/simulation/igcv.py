@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from selftrain.checks import FloatArray, Seed, check_count
-from selftrain.learning.labelled import prepare_labelled
-from selftrain.learning.rounds import Batch, self_train
+from selftrain.learning.fitting.rounds import Batch, self_train
+from selftrain.learning.rows.labelled import prepare_labelled
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Round, Schedule
 from selftrain.research.simulation.designs import RowSource

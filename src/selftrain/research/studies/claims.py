@@ -23,7 +23,10 @@ def agreement(table: pd.DataFrame) -> Claims:
     close = (table["simulated"] - table["theory"]).abs() <= allowed
     claim = "Simulation meets theory, within four standard errors plus 1% and 2 / (p - n) for finite size"
     widths = allowed / table["theory"]
-    evidence = f"{close.sum()} of {len(close)} points; that allows {widths.median():.0%} typically, {widths.max():.0%} at most"
+    evidence = (
+        f"{close.sum()} of {len(close)} points; that allows {widths.median():.0%} typically, "
+        f"{widths.max():.0%} at most"
+    )
     yield claim, evidence, bool(close.all())
 
 

@@ -1,0 +1,68 @@
+"""How much a label at each row would teach about all the rows, under the members' mean prior."""
+
+import numpy as np
+
+from selftrain.checks import BoolArray, FloatArray
+from selftrain.learning.kernels import Comparison
+from selftrain.learning.rows.pool import Pool
+from selftrain.learning.views import transforms
+from selftrain.learning.views.spectra import find_band
+
+NOISE = 0.3  # the variance of a label about the signal, whose own variance is 1
+_UNEVEN = 0.3  # the spread of the rows' totals over their mean
+
+
+class Uncertainty:
+    """The covariance K of the signal among the rows, given some labels. Their values play no part."""
+
+    def __init__(self, X: FloatArray, is_labelled: BoolArray) -> None:
+        self._start = prior(X)
+        if is_labelled.any():
+            cross = self._start[is_labelled]
+            self._start -= cross.T @ np.linalg.solve(
+                cross[:, is_labelled] + NOISE * np.eye(len(cross)), cross
+            )
+        # K is ``start - taken' taken``. Forming it after each label would cost far more than all else.
+        self._taken = np.zeros((0, len(X)))
+        self._variances = self._start.diagonal().copy()
+        self._squared_lengths = np.vecdot(self._start, self._start)  # of the rows of K
+
+    def gains(self) -> FloatArray:
+        """How far a label at each row would lower the sum of all the rows' variances."""
+        return np.asarray(self._squared_lengths / (self._variances + NOISE))
+
+    def label(self, row: int) -> None:
+        """This takes ``change change'`` from K."""
+        change = (self._start[row] - self._taken[:, row] @ self._taken) / np.sqrt(
+            self._variances[row] + NOISE
+        )
+        times_change = self._start @ change - (self._taken @ change) @ self._taken
+        self._squared_lengths += change**2 * (change @ change) - 2 * change * times_change
+        self._variances -= change**2
+        self._taken = np.vstack([self._taken, change])
+
+
+def prior(X: FloatArray) -> FloatArray:
+    """The mean of the members' kernels, each centred and of unit variance, and 1 for the unknown mean."""
+    total, count = np.zeros((len(X), len(X))), 0
+    if not X.size:
+        return 1 + total
+    # Among counts, the longest rows are the least noisy. Favouring them would flatter the model's error.
+    equal_lengths = (
+        X.min() >= 0
+        and X.sum(axis=1).std() > _UNEVEN * X.sum(axis=1).mean()
+        and not find_band(X)[1]
+    )
+    for view in transforms(X, Pool([X], X[0], borrowed=True)):
+        features = view.features(X)
+        own = Comparison(features, features, centre=True)
+        for kernel in view.kernels:
+            gram = own.gram(kernel, 1.0 if kernel == "linear" else own.median_squared_distance)
+            means = gram.mean(axis=0)
+            gram = gram - means
+            gram -= (means - means.mean())[:, None]
+            if (variance := gram.diagonal().mean()) > 0:
+                lengths = np.sqrt(gram.diagonal() + 1e-6 * variance)
+                gram /= np.outer(lengths, lengths) if equal_lengths else variance
+                total, count = total + gram, count + 1
+    return 1 + total / max(count, 1)

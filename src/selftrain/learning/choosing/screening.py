@@ -1,0 +1,83 @@
+"""Rows that are not worth a label: failed measurements, and replicates of other rows."""
+
+import numpy as np
+
+from selftrain.checks import BoolArray, FloatArray, IntArray
+from selftrain.learning.kernels import Comparison
+from selftrain.learning.rows.encoder import Encoded
+from selftrain.learning.rows.replicates import (
+    count_before_gap,
+    find_near_copies,
+    likenesses,
+    nearest,
+)
+from selftrain.learning.views.scaled import standardise, unit_scale
+from selftrain.learning.views.spectra import find_band
+
+_MIN_FLAT_COLUMNS = 10  # fewer can be equal by chance
+_MOST_EXTREME = 0.25  # of the rows; if more hold an extreme value, such values are ordinary
+_SMALLEST_CLUSTER = (
+    0.02  # as a share of the rows; far rows that are at least this many are a batch, and no failure
+)
+_ISOLATION = 6  # the squared distance to such a cluster, over that between typical rows
+_GAP = 0.6  # the distance to one neighbour over that to the next
+_APART = 6
+
+
+def find_failed(numbers: FloatArray, encoded: Encoded) -> BoolArray:
+    """Rows that are mostly gaps, hold an extreme value, are flat, or lie far from all but a few others."""
+    failed = _is_flat(numbers) | (encoded.guessed.sum(axis=1) > encoded.guessed.shape[1] / 2)
+    failed |= np.isnan(numbers).all(axis=1)
+    if encoded.is_strange[~failed].sum() < _MOST_EXTREME * len(numbers):
+        failed |= encoded.is_strange
+    X = encoded.values[~failed]
+    if len(X) < 10 or not X.size:
+        return np.asarray(failed)
+    standardised = standardise(X)(X - X.mean(axis=0))
+    is_isolated = _is_isolated(standardised)
+    # Noise and spikes hide within a spectrum's range, but not among its steps. They also hide that it is one.
+    roughness = np.square(np.diff(standardised)).sum(axis=1)
+    start, stop = find_band(X[roughness <= np.median(roughness)])
+    if stop:
+        steps = np.diff(X[:, start:stop])
+        spreads = np.subtract(*np.quantile(steps[:100], [0.75, 0.25], axis=0))
+        is_isolated |= _is_isolated(
+            unit_scale(np.maximum(spreads, np.median(spreads)), steps[0])(steps)
+        )
+    failed[~failed] = is_isolated
+    return np.asarray(failed)
+
+
+def _is_flat(numbers: FloatArray) -> BoolArray:
+    is_flat = np.fmax.reduce(numbers, axis=1) == np.fmin.reduce(numbers, axis=1)
+    return np.asarray(is_flat & (numbers.shape[1] >= _MIN_FLAT_COLUMNS))
+
+
+def _is_isolated(X: FloatArray) -> BoolArray:
+    own = Comparison(X, X, centre=True)
+    rank = max(int(_SMALLEST_CLUSTER * len(X)), 3)
+    return np.asarray(
+        np.partition(own.squared_distances, rank)[:, rank]
+        > _ISOLATION * own.median_squared_distance
+    )
+
+
+def separations(X: FloatArray) -> IntArray:
+    """For each pair of rows, from 0 if they are surely one sample to `_APART` if neither is near the other.
+
+    In between it is the rank of one among the other's neighbours, or 1 if a gap follows that rank.
+    """
+    result = np.where(np.eye(len(X), dtype=bool), 0, _APART).astype(np.int8)
+    if len(X) == 1:
+        return result
+    for features in [
+        X - X.mean(axis=0),
+        *likenesses(X),
+    ]:  # standardising can drown a likeness in noise
+        neighbours, distances = nearest(features)
+        ranks = np.arange(1, neighbours.shape[1] + 1)
+        before_gap = count_before_gap(distances[:, :-1] < _GAP * distances[:, 1:])
+        found = np.where(ranks <= before_gap[:, None], 1, ranks)
+        found[(ranks <= find_near_copies(distances)[:, None]) | (distances == 0)] = 0
+        np.minimum.at(result, (np.arange(len(X))[:, None], neighbours), found.astype(np.int8))
+    return np.asarray(np.minimum(result, result.T))

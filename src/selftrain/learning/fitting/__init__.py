@@ -1,0 +1,1 @@
+"""Fits to the labels: members, their penalties, the stack, and the paper's rounds."""

@@ -1,0 +1,165 @@
+"""Ridge for many penalties at once, with its exact held-out residuals. See docs/criteria.md."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from selftrain.checks import FloatArray, IntArray
+from selftrain.learning.rows.labelled import Labelled
+from selftrain.numerics.ridge import MAX_CONDITION, svd_factors
+
+_ZERO_LEVERAGE_GAP = 1e-11  # 1 - leverage below this is rounding error
+
+
+class Basis(NamedTuple):
+    """The eigenvectors and eigenvalues of a scaled Gram matrix. No label takes part in them."""
+
+    left: FloatArray
+    squares: FloatArray
+    to_coef: tuple[
+        FloatArray, ...
+    ]  # matrices that, applied in turn, take weights on `left` to coefficients
+
+    def coef(self, weights: FloatArray) -> FloatArray:
+        for matrix in self.to_coef:
+            weights = matrix @ weights
+        return weights
+
+
+def basis_of_gram(gram: FloatArray, rows: Labelled) -> Basis:
+    """Its coefficients multiply the Gram matrix's scaled rows."""
+    # A negative eigenvalue sets the constant direction apart from any null direction.
+    gram = gram - np.outer((gram.diagonal().max() or 1.0) * rows.constant, rows.constant)
+    squares, left = (part[..., ::-1][..., : rows.n_free] for part in np.linalg.eigh(gram))
+    left = left.copy()
+    return Basis(left, np.maximum(squares, 0), (left,))
+
+
+def basis_of_features(
+    X: FloatArray, rows: Labelled, least_penalty: float, max_condition: float = MAX_CONDITION
+) -> Basis:
+    """For scaled `X`: through the smaller Gram matrix where that is accurate enough, else by SVD."""
+    if rows.n_free <= X.shape[1]:
+        left, squares, _ = basis_of_gram(X @ X.T, rows)
+        if rows.n_free and least_penalty + squares[-1] > squares[0] / max_condition:
+            return Basis(left, squares, (left, X.T))
+    elif least_penalty > 0:
+        squares, right = np.linalg.eigh(X.T @ X)
+        largest = squares.max(initial=0)
+        if least_penalty > largest / max_condition:
+            kept = np.flatnonzero(squares > 1e-15 * largest)[::-1]
+            singular = np.sqrt(squares[kept])
+            return Basis(
+                X @ (right[:, kept] / singular), squares[kept], (right[:, kept] * singular,)
+            )
+    left, squares, axes = svd_factors(X)
+    return Basis(left, squares, (axes,))
+
+
+class RidgePath:
+    """Ridge fits in one basis.
+
+    With Gram matrix ``U S U'`` and penalty a, the map from labels to residuals is ``N + a W``. N projects
+    on what cannot be fitted, and ``W = U (S + a)^-1 U'``. Where N vanishes, a cancels from the held-out
+    residuals, which gives their exact limit at a = 0.
+
+    `labels` are scaled, with shape (rows, k). Results have shape (rows, k, penalties).
+    """
+
+    def __init__(self, rows: Labelled, basis: Basis, penalties: FloatArray) -> None:
+        self.rows, self.basis, self.penalties = rows, basis, penalties
+        self.gains = 1 / (basis.squares[:, None] + penalties)
+        self.interpolates = len(basis.squares) == rows.n_free
+
+    def weights(self, labels: FloatArray) -> FloatArray:
+        """The fits, as weights on the basis, which takes the place of the rows."""
+        return np.asarray((self.basis.left.T @ labels)[..., None] * self.gains[:, None])
+
+    def residuals(self, labels: FloatArray) -> FloatArray:
+        return np.asarray(self._unfittable(labels) + self.penalties * self._fittable(labels))
+
+    @cached_property
+    def log_det(self) -> FloatArray:
+        """Of the labels' covariance under each penalty, in units of the noise."""
+        return np.asarray(np.log1p(self.basis.squares[:, None] / self.penalties).sum(axis=0))
+
+    @cached_property
+    def log_det_change(self) -> FloatArray:
+        """When each row is left out: the logarithm of one minus its leverage."""
+        return np.asarray(np.log(np.abs(self._n_diagonal + self.penalties * self._w_diagonal)))
+
+    def gcv_residuals(self, labels: FloatArray) -> FloatArray:
+        """Residuals over the mean of one minus the leverage."""
+        scale = np.ones(len(self.penalties)) if self.interpolates else self.penalties
+        mean_diagonal = (self._n_diagonal + scale * self._w_diagonal).mean(axis=0)
+        return np.asarray(
+            (self._unfittable(labels) + scale * self._fittable(labels)) / mean_diagonal
+        )
+
+    def held_out(self, labels: FloatArray) -> FloatArray:
+        """Each row's residual under the fit, with the same penalty, that leaves its group out."""
+        unfittable, fittable = self._unfittable(labels), self._fittable(labels)
+        scale = np.where(self._n_diagonal == 0, 1.0, self.penalties)
+        diagonal = self._n_diagonal + scale * self._w_diagonal
+        residuals = (unfittable + scale[:, None] * fittable) / diagonal[:, None]
+        if self.rows.is_grouped:
+            for members in groups_by_size(self.rows.groups):
+                residuals[members] = self._held_out_groups(
+                    members, unfittable[members, :, 0], fittable[members]
+                )
+        return np.asarray(residuals)
+
+    def _held_out_groups(
+        self, members: IntArray, unfittable: FloatArray, fittable: FloatArray
+    ) -> FloatArray:
+        """The same ratio for blocks of rows, in the eigenbasis of each block of N.
+
+        Only directions that the basis spans need solving for, so a very large group costs no square matrix.
+        """
+        left = self.basis.left[members]
+        spanned = np.concatenate([self.rows.constant[members][..., None], left], axis=2)
+        rotation, singular, _ = np.linalg.svd(spanned, full_matrices=False)
+        gaps = (1 - singular**2)[..., None]
+        free = (np.abs(gaps) > _ZERO_LEVERAGE_GAP) & (not self.interpolates)
+        left, inside = rotation.mT @ left, rotation.mT @ unfittable
+        n_block, outside = free * gaps * np.eye(gaps.shape[1]), unfittable - rotation @ inside
+        residuals = np.empty(fittable.shape)
+        for index, (penalty, gains) in enumerate(zip(self.penalties, self.gains.T, strict=True)):
+            scale, damped = np.where(free, penalty, 1.0), left * np.sqrt(gains)
+            block = n_block + scale * (damped @ damped.mT)
+            right_side = free * inside + scale * (rotation.mT @ fittable[..., index])
+            residuals[..., index] = outside + rotation @ np.linalg.solve(block, right_side)
+        return residuals
+
+    def _fittable(self, labels: FloatArray) -> FloatArray:
+        """``W labels``."""
+        weights = self.weights(labels)
+        shape = labels.shape[1], len(self.penalties)
+        return np.asarray(
+            self.basis.left @ weights.reshape(len(weights), math.prod(shape))
+        ).reshape(-1, *shape)
+
+    def _unfittable(self, labels: FloatArray) -> FloatArray:
+        """``N labels``, which is the same for every penalty."""
+        left = self.basis.left
+        return np.asarray((labels - left @ (left.T @ labels)) * (self._n_diagonal != 0))[..., None]
+
+    @cached_property
+    def _w_diagonal(self) -> FloatArray:
+        return np.asarray(np.square(self.basis.left) @ self.gains)
+
+    @cached_property
+    def _n_diagonal(self) -> FloatArray:
+        gaps = 1 - self.rows.constant**2 - np.vecdot(self.basis.left, self.basis.left)
+        return np.asarray(gaps * ((np.abs(gaps) > _ZERO_LEVERAGE_GAP) & (not self.interpolates)))[
+            :, None
+        ]
+
+
+def groups_by_size(groups: IntArray) -> list[IntArray]:
+    """For each size above 1, the rows of the groups of that size, with shape (groups, size)."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)[groups[order]]
+    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes[sizes > 1])]

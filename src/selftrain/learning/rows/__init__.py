@@ -1,0 +1,1 @@
+"""A user's rows made ready for fitting: encoded, merged, grouped and sampled."""
