@@ -1,8 +1,8 @@
 """A fitted model with named columns, which needs neither the estimator nor scikit-learn."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.judging.error import ErrorEstimate
 from selftrain.learning.model import Forecast, Model
 from selftrain.learning.rows.columns import Columns, as_pandas
-from selftrain.learning.rows.encoder import check_linear_values
+from selftrain.learning.rows.encoder import check_linear_values, encode
 from selftrain.learning.rows.pool import Block, is_sparse
 from selftrain.saved.contents import Contents
 from selftrain.saved.model_file import read_model_file, write_model_file
@@ -45,6 +45,7 @@ class SavedModel:
     targets: list[str]
     id_columns: list[str]
     model: Model
+    roles: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_estimator(
@@ -53,6 +54,7 @@ class SavedModel:
         targets: Sequence[str],
         features: Sequence[str] | None = None,
         id_columns: Sequence[str] = (),
+        roles: Mapping[str, str] | None = None,
     ) -> Self:
         """From a fitted `FewLabelRegressor` or `SelfTrainingRegressorCV`.
 
@@ -64,6 +66,8 @@ class SavedModel:
             A name for each. `features` defaults to the column names of the frame that was fitted.
         id_columns
             Names of the columns that ``selftrain predict`` should copy.
+        roles
+            The role that the reader gave to each column of the table.
 
         Returns
         -------
@@ -94,6 +98,47 @@ class SavedModel:
     @property
     def features(self) -> list[str]:
         return self.columns.names or []
+
+    @property
+    def is_linear(self) -> bool:
+        return self.model.is_linear
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        """The levels of each feature that holds categories."""
+        return {self.features[at]: levels for at, levels in self.columns.categories.items()}
+
+    @property
+    def covariates(self) -> list[str]:
+        """The features that were fitted with no penalty."""
+        if not (predictor := self.model.targets[0].predictor):
+            return []
+        encoder, columns = predictor.reference.encoder, predictor.reference.covariate_columns
+        return [
+            self.features[at] for at in np.unique(encoder.sources[columns] if encoder else columns)
+        ]
+
+    @property
+    def ranges(self) -> pd.DataFrame:
+        """The lowest and highest ordinary value of each feature in the fit, or NaN if unknown."""
+        ranges, predictor = (
+            np.full((2, len(self.features)), np.nan),
+            self.model.targets[0].predictor,
+        )
+        if predictor and (encoder := predictor.reference.encoder):
+            ranges[:, encoder.numbers.positions] = encoder.numbers.low, encoder.numbers.high
+        elif predictor:
+            ranges[:] = predictor.reference.rows.min(axis=0), predictor.reference.rows.max(axis=0)
+        return pd.DataFrame(ranges, columns=self.features)
+
+    def encoded(self, X: ArrayLike) -> FloatArray:
+        """The rows as the finite numbers that the model sees."""
+        predictor = self.model.targets[0].predictor
+        return encode(predictor.reference.encoder if predictor else None, self._numbers(X)).values
+
+    def intervals(self, forecast: Forecast, coverage: float) -> FloatArray:
+        """The intervals of a `forecast`, with shape (rows, targets, 2)."""
+        return self.model.intervals(forecast, coverage)
 
     @property
     def errors(self) -> list[ErrorEstimate]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from selftrain.checks import FloatArray
-from selftrain.learning.views.spectra import find_band
+from selftrain.learning.rows.spectrum import find_band
 from selftrain.tables.cells import Cells
 from selftrain.tables.names import Header, is_unnamed
 from selftrain.tables.numbers import DECORATED, MISSING, as_number

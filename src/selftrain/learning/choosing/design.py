@@ -5,8 +5,8 @@ import numpy as np
 from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.kernels import Comparison
 from selftrain.learning.rows.pool import Pool
+from selftrain.learning.rows.spectrum import find_band
 from selftrain.learning.views import transforms
-from selftrain.learning.views.spectra import find_band
 
 NOISE = 0.3  # the variance of a label about the signal, whose own variance is 1
 _UNEVEN = 0.3  # the spread of the rows' totals over their mean

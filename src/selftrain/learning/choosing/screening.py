@@ -11,8 +11,8 @@ from selftrain.learning.rows.replicates import (
     likenesses,
     nearest,
 )
+from selftrain.learning.rows.spectrum import find_band
 from selftrain.learning.views.scaled import standardise, unit_scale
-from selftrain.learning.views.spectra import find_band
 
 _MIN_FLAT_COLUMNS = 10  # fewer can be equal by chance
 _MOST_EXTREME = 0.25  # of the rows; if more hold an extreme value, such values are ordinary

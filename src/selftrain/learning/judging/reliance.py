@@ -6,9 +6,9 @@ from selftrain.checks import FloatArray
 from selftrain.learning.fitting.members import Member
 from selftrain.learning.kernels import Comparison
 from selftrain.learning.predictor import Predictor, Reference, by_view
+from selftrain.learning.rows.spectrum import find_band
 from selftrain.learning.views.counts import RootShare
 from selftrain.learning.views.scaled import Filter, standardise
-from selftrain.learning.views.spectra import find_band
 from selftrain.learning.views.view import View
 
 

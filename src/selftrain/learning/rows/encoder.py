@@ -8,7 +8,7 @@ import numpy as np
 from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.learning.rows.columns import UNSEEN, Columns
 from selftrain.learning.rows.pool import Block
-from selftrain.learning.views.spectra import find_band
+from selftrain.learning.rows.spectrum import find_band
 
 _FENCE = 50  # spreads from the median, beyond which a value is extreme
 _MAX_SCORE = 30  # standard deviations beyond the ordinary range
