@@ -18,6 +18,8 @@ from .plots.curves import plot_surface as plot_surface
 from .plots.sweeps import plot_aspect_ratio as plot_aspect_ratio
 from .plots.sweeps import plot_sweep as plot_sweep
 from .reproduction import reproduce as reproduce
+from .research.risk import deterministic_risk as deterministic_risk
+from .research.risk import simulate_risk as simulate_risk
 from .research.settings.chains import make_chain as make_chain
 from .research.settings.covariance import Covariance as Covariance
 from .research.settings.fits import Fit as Fit
@@ -30,7 +32,6 @@ from .research.simulation.igcv import SimulatedCriteria as SimulatedCriteria
 from .research.simulation.igcv import simulate_igcv as simulate_igcv
 from .research.simulation.risk import SimulatedRisk as SimulatedRisk
 from .research.simulation.risk import simulate_path as simulate_path
-from .research.simulation.risk import simulate_risk as simulate_risk
 from .research.studies.cases import make_case as make_case
 from .research.studies.fit_tuning import TunedMix as TunedMix
 from .research.studies.fit_tuning import TunedRidge as TunedRidge
@@ -45,7 +46,6 @@ from .research.studies.tuning import best_ridge_and_round as best_ridge_and_roun
 from .research.theory.curve import FitRisks as FitRisks
 from .research.theory.curve import RiskCurve as RiskCurve
 from .research.theory.recursion import spiked_risk as spiked_risk
-from .research.theory.risk import deterministic_risk as deterministic_risk
 from .saved.saved_model import SavedModel as SavedModel
 from .saved.saved_model import load_model as load_model
 from .tables.example import example_table as example_table

@@ -74,55 +74,17 @@ def standard_error(trials: FloatArray) -> FloatArray:
     return np.asarray(trials.std(axis=0, ddof=1) / np.sqrt(len(trials)))
 
 
-def simulate_risk(
+def simulate_problem(
     problem: Problem,
     schedule: Schedule | Fit | Sequence[Fit],
-    n_trials: int = 100,
-    rng: Seed = None,
-    method: str = "auto",
-    *,
-    rows: str | ArrayLike = "gaussian",
-    degrees_of_freedom: float = 5.0,
-    n_jobs: int = -1,
-    progress: bool = True,
+    source: RowSource,
+    n_trials: int,
+    rng: Seed,
+    method: str,
+    n_jobs: int,
+    progress: bool,
 ) -> SimulatedRisk:
-    """Run the algorithm `n_trials` times and record the risk of each round or fit.
-
-    Parameters
-    ----------
-    problem
-        The true coefficients, the noise, and the covariance of the test rows.
-    schedule
-        A `Schedule`, or a list of fits. Teachers need not be listed.
-    n_trials
-        Independent runs.
-    rng
-        A seed or generator. A seed gives the same result for any `n_jobs`.
-    method
-        "spiked", "matrix-free", "triangular" or "direct". All draw from the algorithm's
-        finite-sample law, and "auto" takes the one with the least predicted cost.
-    rows
-        "gaussian", "rademacher" or "student-t" for the entries of Z in ``X = Z Sigma^(1/2)``, or a
-        matrix whose centred rows are drawn, without repeats within a batch. Give the problem
-        `Covariance.from_data` of that matrix. Only Gaussian rows have fast samplers.
-    degrees_of_freedom
-        Of the Student-t entries, which are scaled to unit variance.
-    n_jobs
-        The most threads to use; -1 means all processors. `joblib.parallel_config` may name other workers.
-    progress
-        Whether a long run shows a progress bar in a terminal or notebook.
-
-    Returns
-    -------
-    SimulatedRisk
-
-    Examples
-    --------
-    >>> problem, schedule = st.make_case(n_samples=50, n_rounds=2, ridge=0.1)
-    >>> st.simulate_risk(problem, st.make_chain(schedule, "same-rows"), n_trials=20, rng=0).risks.shape
-    (20, 3)
-    """
-    source = RowSource(rows, degrees_of_freedom)
+    """`simulate_risk` for a problem, whose true coefficients are known."""
     plan, has_mean = choose(
         problem, schedule, source, method, check_count("n_trials", n_trials, high=MAX_SIZE)
     )

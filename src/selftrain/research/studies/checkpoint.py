@@ -1,15 +1,12 @@
-"""A folder of finished sweep points, each in a JSON file named by a hash of what decides its result."""
+"""A folder of finished sweep points, each in a JSON file that is named by its fingerprint."""
 
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from selftrain.output import atomic_path
 
@@ -44,9 +41,8 @@ class Checkpoint:
     def save(self, key: str, columns: Columns) -> None:
         try:
             self._write(key, columns)
-        except (
-            FileNotFoundError
-        ):  # another sweep has finished, and removed the folder while it was empty
+        except FileNotFoundError:
+            # Another sweep has finished, and removed the folder while it was empty.
             self.folder.mkdir(parents=True, exist_ok=True)
             self._write(key, columns)
 
@@ -80,26 +76,3 @@ def _is_well_formed(stored: dict[str, Any]) -> bool:
     return stored["round"] == list(range(max(size, 1))) and all(
         list(map(type, stored[name])) == [kind] * size for name, kind in _UNCHECKED_TYPES.items()
     )
-
-
-def fingerprint(*values: object) -> str:
-    digest = hashlib.sha256()
-    for part in _content(values):
-        digest.update(part + b";")
-    return digest.hexdigest()[:32]
-
-
-def _content(value: Any) -> Iterator[bytes]:
-    """Everything that decides a point's result. Pickles would not do: they include cached values."""
-    if is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    if isinstance(value, dict):
-        value = sorted(value.items())
-    if isinstance(value, list | tuple):
-        yield b"%d items" % len(value)
-        for item in value:
-            yield from _content(item)
-    elif hasattr(value, "__array__") and np.ndim(value):
-        yield str(np.shape(value)).encode() + np.ascontiguousarray(value, dtype="<f8").tobytes()
-    else:
-        yield str(value).encode()

@@ -8,14 +8,14 @@ import pandas as pd
 
 from selftrain.checks import FloatArray
 from selftrain.parallel import run_tasks
+from selftrain.research.risk import deterministic_risk, simulate_risk
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Schedule
 from selftrain.research.simulation.igcv import simulate_igcv
-from selftrain.research.simulation.risk import simulate_path, simulate_risk, standard_error
+from selftrain.research.simulation.risk import simulate_path, standard_error
 from selftrain.research.studies.cases import make_case
 from selftrain.research.studies.sweeps import sweep
 from selftrain.research.studies.tuning import best_ridge
-from selftrain.research.theory.risk import deterministic_risk
 
 POWER_LAW_TRIALS = 200
 CRITERIA_TRIALS = {"by ratio": 16, "by round": 24}

@@ -12,17 +12,18 @@ import numpy as np
 
 from selftrain.checks import Seed, check_choice, check_count
 from selftrain.parallel import WorkerDiedError, run_tasks
+from selftrain.research.risk import deterministic_risk, simulate_risk
 from selftrain.research.settings.fits import Fit
 from selftrain.research.settings.graph import build_graph
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Schedule
 from selftrain.research.simulation.choice import METHODS
 from selftrain.research.simulation.designs import ENTRIES
-from selftrain.research.simulation.risk import SimulatedRisk, simulate_risk
+from selftrain.research.simulation.risk import SimulatedRisk
 from selftrain.research.studies.cases import Build, make_case
-from selftrain.research.studies.checkpoint import Checkpoint, Columns, fingerprint
+from selftrain.research.studies.checkpoint import Checkpoint, Columns
+from selftrain.research.studies.fingerprint import fingerprint
 from selftrain.research.theory.curve import PredictedRisk
-from selftrain.research.theory.risk import deterministic_risk
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from selftrain.checks import FloatArray
+from selftrain.research.risk import deterministic_risk
 from selftrain.research.settings.schedule import Schedule
 from selftrain.research.settings.threshold import spare_rows
 from selftrain.research.studies.cases import Build
-from selftrain.research.theory.risk import deterministic_risk
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import overload
 
 import numpy as np
 
@@ -19,44 +18,10 @@ from selftrain.research.theory.recursion import schedule_risk
 from selftrain.research.theory.stages import Stage, Staging
 
 
-@overload
-def deterministic_risk(problem: Problem, schedule: Schedule) -> RiskCurve: ...
-@overload
-def deterministic_risk(problem: Problem, schedule: Fit | Sequence[Fit]) -> FitRisks: ...
-@overload
-def deterministic_risk(
-    problem: Problem, schedule: Schedule | Sequence[Fit]
-) -> RiskCurve | FitRisks: ...
-def deterministic_risk(
+def problem_risk(
     problem: Problem, schedule: Schedule | Fit | Sequence[Fit]
 ) -> RiskCurve | FitRisks:
-    """The risk of every round or fit, in the limit where n and p grow together.
-
-    A schedule follows the paper's Theorem 4.2; see docs/theory.md. Fits follow docs/fixed-point.md, which
-    is checked numerically and not proved. A noisy ridgeless fit with as many rows as its covariance's
-    rank has infinite risk.
-
-    Parameters
-    ----------
-    problem
-        The true coefficients, the noise, and the covariance of the test rows.
-    schedule
-        A `Schedule`, or a list of fits whose covariances share their eigenvectors. Teachers need not be listed.
-
-    Returns
-    -------
-    RiskCurve or FitRisks
-        An entry for each round of a schedule, or for each listed fit.
-
-    Examples
-    --------
-    >>> problem = st.Problem(st.Covariance.power_law(200, 1), [1] * 10 + [0] * 190, noise_std=0.5)
-    >>> rows = st.Rows(100)
-    >>> teacher = st.Fit(rows.labelled(), ridge=0.02)
-    >>> student = st.Fit(rows.labelled(teacher), ridge=0.02)
-    >>> st.deterministic_risk(problem, [teacher, student]).total.round(4)
-    array([0.1404, 0.1813])
-    """
+    """`deterministic_risk` for Gaussian rows."""
     if isinstance(schedule, Schedule):
         return schedule_risk(problem, schedule)
     return graph_risk(problem, build_graph(problem, schedule))
