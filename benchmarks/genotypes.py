@@ -15,8 +15,8 @@ from scipy.linalg import eigh, null_space, solve
 from scipy.optimize import minimize_scalar
 
 import selftrain as st
-from selftrain.tables.dataset import Roles, read_dataset
 from selftrain.tables.source import Source
+from selftrain.tables.training import Roles, read_dataset
 
 TRAITS = ["EarHT", "dpoll", "EarDia"]
 LABELS = {"mdp_traits.txt": [], "mdp_phenotype.txt": ["location"]}

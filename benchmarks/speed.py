@@ -20,8 +20,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import selftrain as st
-from selftrain.tables.dataset import Roles, read_dataset
 from selftrain.tables.source import Source
+from selftrain.tables.training import Roles, read_dataset
 
 
 def seconds(work, budget=1.5, least_runs=2):

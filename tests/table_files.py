@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from selftrain.tables.dataset import Roles, read_dataset
 from selftrain.tables.source import ReadOptions, Source
+from selftrain.tables.training import Roles, read_dataset
 
 WAVELENGTHS = [str(900 + 10 * step) for step in range(6)]
 

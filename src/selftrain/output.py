@@ -34,8 +34,11 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a path to write to. Only if the block succeeds does it take the place of `path`, or go to that stream."""
+def atomic_path(path: str | os.PathLike[str], *, private: bool = False) -> Iterator[Path]:
+    """Yield a path to write to. If the block succeeds, it replaces `path`, or goes to that stream.
+
+    A replaced file keeps its permissions. A new one that is `private` is for its owner alone.
+    """
     path = Path(path)
     name = f".{uuid4().hex}{path.suffix}"
     streams, final = is_stream(path), path.resolve()
@@ -43,7 +46,7 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     _unfinished.add(temporary)
     try:
         _refuse_read_only(path)
-        if streams or final.exists():
+        if private or streams or final.exists():
             temporary.touch(0o600)  # what replaces a private file is never readable by others
         yield temporary
         if streams:

@@ -57,7 +57,7 @@ def test_the_report_shows_the_estimators_own_figures(cli, old):
         [target[key] for key in ("mse", "ridge_mse", "gain")],
         [error.mse, error.ridge_mse, error.gain],
     )
-    assert set(target["rounds"]) == {"ridge", "stop_at", "igcv", "loo"}
+    assert target["rounds"] is None
 
     out = cli(*FIT).out
     for name, title in [

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from table_files import WAVELENGTHS, read, saved, spectra
 
-from selftrain.tables.dataset import Roles, read_dataset
 from selftrain.tables.source import Source
+from selftrain.tables.training import Roles, read_dataset
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 

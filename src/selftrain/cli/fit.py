@@ -21,7 +21,7 @@ from selftrain.cli.terminal import clear_of, noting_warnings, say, to_json
 from selftrain.output import check_outputs, check_picture, check_replaceable
 
 if TYPE_CHECKING:
-    from selftrain.tables.dataset import Dataset
+    from selftrain.tables.training import TrainingRows
 
 MAX_FIT_SIDE = 20_000  # of the Gram matrix that is decomposed
 
@@ -78,7 +78,7 @@ def fit(
 ) -> None:
     """Fit a table in which an empty or NA target marks an unlabelled row, and say how well it will predict."""
     from selftrain.checks import check_choice
-    from selftrain.tables.dataset import Roles, read_dataset
+    from selftrain.tables.training import Roles, read_dataset
 
     check_outputs([output, plot], [table, labels.labels, unlabelled.unlabelled])
     if not force:
@@ -110,7 +110,7 @@ def fit(
             estimator, data.targets, data.features, data.id_columns
         )
         by_round = estimator if criterion != "average" else None
-        if by_round is None and (with_rounds or json):
+        if by_round is None and with_rounds:
             by_round = _rounds_for_comparison(data, model, paper)
     report = describe_fit(data, model, criterion)
     for index, facts in enumerate(report["targets"]):
@@ -130,7 +130,9 @@ def fit(
             say("No model was saved. Add --output to keep it.")
 
 
-def _choose_estimator(data: "Dataset", criterion: str, linear: bool, paper: dict[str, Any]) -> Any:
+def _choose_estimator(
+    data: "TrainingRows", criterion: str, linear: bool, paper: dict[str, Any]
+) -> Any:
     if criterion != "average":
         _refuse_for_linear(data, f"--criterion {criterion}")
         return st.SelfTrainingRegressorCV(criterion, covariates=data.covariates, **paper)
@@ -140,14 +142,11 @@ def _choose_estimator(data: "Dataset", criterion: str, linear: bool, paper: dict
     return st.FewLabelRegressor(data.covariates)
 
 
-def _rounds_for_comparison(data: "Dataset", model: "st.SavedModel", paper: dict[str, Any]) -> Any:
+def _rounds_for_comparison(
+    data: "TrainingRows", model: "st.SavedModel", paper: dict[str, Any]
+) -> Any:
     """The paper's procedure, on the numbers that the model saw. The model does not need it, so it may fail."""
-    from selftrain.learning.rows.encoder import encode
-
-    predictor = model.model.targets[0].predictor
-    numbers = encode(
-        predictor.reference.encoder if predictor else None, model.columns.to_numbers(data.X)
-    ).values
+    numbers = model.encoded(data.X)
     try:
         return st.SelfTrainingRegressorCV("loo", **paper).fit(
             numbers, data.y, data.weights, data.groups
@@ -159,7 +158,7 @@ def _rounds_for_comparison(data: "Dataset", model: "st.SavedModel", paper: dict[
 
 def _draw(
     report: dict[str, Any],
-    data: "Dataset",
+    data: "TrainingRows",
     model: "st.SavedModel",
     path: Path,
     *,
@@ -176,7 +175,7 @@ def _draw(
     save_figure(draw_fit(report, points, with_rounds=with_rounds), path)
 
 
-def _refuse_for_linear(data: "Dataset", option: str) -> None:
+def _refuse_for_linear(data: "TrainingRows", option: str) -> None:
     from selftrain.tables.names import list_some
 
     for what, names in [("hold categories", data.categories), ("have gaps", list(data.gaps))]:

@@ -13,8 +13,8 @@ from selftrain.learning.model import Target
 from selftrain.learning.predictor import Predictor
 from selftrain.learning.views.scaled import Filter
 from selftrain.saved.saved_model import SavedModel
-from selftrain.tables.dataset import Dataset
 from selftrain.tables.new_rows import LabelledRows
+from selftrain.tables.training import TrainingRows
 
 Facts = dict[str, Any]
 
@@ -34,7 +34,7 @@ _ERROR_FIELDS = [
 ]
 
 
-def describe_reading(data: Dataset) -> Facts:
+def describe_reading(data: TrainingRows) -> Facts:
     features, gaps = data.features, data.gaps
     return {
         "n_rows": len(data.X),
@@ -49,7 +49,7 @@ def describe_reading(data: Dataset) -> Facts:
     }
 
 
-def describe_fit(data: Dataset, model: SavedModel, criterion: str) -> Facts:
+def describe_fit(data: TrainingRows, model: SavedModel, criterion: str) -> Facts:
     is_unfamiliar = model.forecast(data.X).is_unfamiliar
     names, targets = np.array(data.row_names), []
     for index, target in enumerate(model.model.targets):

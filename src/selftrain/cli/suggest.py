@@ -52,7 +52,7 @@ def suggest(
     """List the rows that are most worth sending to the lab, best first."""
     from selftrain.cli.report import describe_reading
     from selftrain.cli.report_text import print_reading
-    from selftrain.tables.dataset import Roles, read_dataset
+    from selftrain.tables.training import Roles, read_dataset
 
     check_outputs([output], [table, labels.labels])
     if not force:

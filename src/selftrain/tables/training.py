@@ -11,11 +11,11 @@ from selftrain.tables.names import list_some
 from selftrain.tables.samples import Roles, Samples, open_tables, read_samples
 from selftrain.tables.source import Source
 
-__all__ = ["Dataset", "Roles", "read_dataset"]
+__all__ = ["Roles", "TrainingRows", "read_dataset"]
 
 
 @dataclass
-class Dataset:
+class TrainingRows:
     """`X` has float and category columns, with NaN for a gap. `y` has a column for each target, likewise.
 
     `row_names` are the rows' IDs, or their numbers in the file. `covariates` are among the `features`.
@@ -60,7 +60,7 @@ def read_dataset(
     unlabelled: Source | None = None,
     *,
     needs_labels: bool = True,
-) -> Dataset:
+) -> TrainingRows:
     """With `needs_labels`, a target that has no values is refused. There need not be any target."""
     table, labels_table = open_tables(source, roles, labels)
     roles = roles.with_covariates_split([each.header for each in (table, labels_table) if each])
@@ -108,7 +108,7 @@ def read_dataset(
         if reason != "target" and (header.names[column] or reason != "empty")
     }
     id_columns = [header.names[column] for column in ids]
-    return Dataset(
+    return TrainingRows(
         X, y, weights, groups, row_names, targets, covariates, id_columns, set_aside, notes
     )
 
