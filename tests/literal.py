@@ -31,6 +31,34 @@ def risks(test, coef, noise, sizes, ridges, trains, label_noises, weights, n_tri
     return np.array(history).T
 
 
+def estimates_of_rounds(problem, schedule, n_trials, rng):
+    """Each round's coefficients, (trials, rounds, p). It reads the attributes and nothing more."""
+    p, n_rounds = problem.n_features, schedule.n_rounds
+    sizes, ridges, trains, hard = (
+        np.broadcast_to(getattr(schedule, name), n_rounds + 1)
+        for name in ("n_samples", "ridge", "covariance", "hard_labels")
+    )
+    label_noises = [0, *np.broadcast_to(schedule.label_noise_std, n_rounds)]
+    weights = [1, *np.broadcast_to(schedule.real_weight, n_rounds)]
+    history = [np.zeros((n_trials, p))]
+    for t, n in enumerate(sizes):
+        matrix = (trains[t] or problem.covariance).multiply(np.eye(p))
+        X = rng.normal(size=(n_trials, n, p)) @ root(matrix)
+        real = X @ problem.coef + problem.noise_std * rng.normal(size=(n_trials, n))
+        pseudo = np.matvec(X, history[-1]) + label_noises[t] * rng.normal(size=(n_trials, n))
+        y = weights[t] * real + (1 - weights[t]) * pseudo
+        history.append(fit(X, np.sign(y) if hard[t] else y, n * ridges[t]))
+    return np.stack(history[1:], axis=1)
+
+
+def error_rates(problem, estimates):
+    """The angle between the whitened estimates and the whitened truth, over pi."""
+    whiten = root(problem.covariance.multiply(np.eye(problem.n_features)))
+    whitened, truth = estimates @ whiten, problem.coef @ whiten
+    cosines = whitened @ truth / np.linalg.norm(whitened, axis=-1) / np.linalg.norm(truth)
+    return np.arccos(np.clip(cosines, -1, 1)) / np.pi
+
+
 def path(X, y, weights, batches, penalty, student_ridge, intercept):
     """Each round's coefficients and intercept."""
     x_mean = np.average(X, axis=0, weights=weights) * intercept

@@ -36,6 +36,11 @@ def make_chain(schedule: Schedule, chain: str) -> list[Fit]:
         raise ValueError(f"schedule must be a Schedule; got {type(schedule).__name__}.")
     check_count("n_rounds of a chain", schedule.n_rounds, low=0, high=MAX_FITS - 1)
     first, *later = schedule.settings()
+    if any(each.hard_labels for each in (first, *later)):
+        raise ValueError(
+            "A chain of fits cannot have hard labels, which need fresh rows in every round. "
+            "Use the schedule itself, with no chain."
+        )
     reuses_rows = chain.startswith("same-rows")
     if reuses_rows and any(
         (each.n_samples, each.covariance) != (first.n_samples, first.covariance) for each in later

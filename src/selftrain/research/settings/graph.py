@@ -1,7 +1,7 @@
 """A list of fits, spelt out for one problem as plain numbers. Theory and simulation both start here."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -55,12 +55,17 @@ class FitGraph:
         return any(isinstance(step.ridge, np.ndarray) for step in self.steps.values())
 
 
-def build_graph(problem: Problem, fits: Fit | Sequence[Fit]) -> FitGraph:
+def build_graph(
+    problem: Problem,
+    fits: Fit | Sequence[Fit],
+    ridges: Mapping[Fit, float | FloatArray] | None = None,
+) -> FitGraph:
+    """Spell out `fits`. A fit that is in `ridges` takes that ridge in place of its own."""
     check_problem(problem)
     listed = check_fits(fits)
     builder = _Builder(problem)
     for fit in in_running_order(listed):
-        builder.add(fit)
+        builder.add(fit, (ridges or {}).get(fit, fit.ridge))
     return FitGraph(
         sizes=[rows.n_samples for rows in builder.rows],
         covariances=[problem.training_covariance(rows.covariance) for rows in builder.rows],
@@ -116,16 +121,16 @@ class _Builder:
         self.vectors: dict[int, FloatArray] = {}
         self.steps: dict[int, Step] = {}
 
-    def add(self, fit: Fit) -> None:
-        if isinstance(fit.ridge, np.ndarray):
-            self._check_length("ridge", fit.ridge)
+    def add(self, fit: Fit, ridge: float | FloatArray) -> None:
+        if isinstance(ridge, np.ndarray):
+            self._check_length("ridge", ridge)
         by_rows: dict[Rows, list[Labels]] = defaultdict(list)
         for batch in fit.batches:
             by_rows[batch.rows].append(batch)
         parts = tuple(self._part(batches) for batches in by_rows.values())
         features = _number(self.features, fit.features) if fit.features else None
         n_samples = sum(batch.rows.n_samples for batch in fit.batches)
-        self.steps[_number(self.estimates, fit)] = Step(parts, fit.ridge, features, n_samples)
+        self.steps[_number(self.estimates, fit)] = Step(parts, ridge, features, n_samples)
 
     def _part(self, batches: list[Labels]) -> Part:
         teachers: dict[int, float] = defaultdict(float)

@@ -36,7 +36,6 @@ class Problem:
     2.0
     """
 
-    # A sweep's points are named and seeded by a hash of these fields, so a new field would orphan checkpoints.
     covariance: Covariance
     leading_coef: FloatArray
     noise_std: float

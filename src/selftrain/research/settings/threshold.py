@@ -35,8 +35,9 @@ def spare_rows(problem: Problem, schedule: Schedule | Sequence[Fit]) -> FloatArr
 def rounds_with_mean(rounds: list[Round]) -> BoolArray:
     has_mean = [True]
     for step in rounds:
-        amplifies = abs(_spare_in_round(step)) <= 1 and step.noise_std > 0
-        has_mean.append(not amplifies and (has_mean[-1] or step.real_weight == 1))
+        amplifies = abs(_spare_in_round(step)) <= 1 and (step.noise_std > 0 or step.hard_labels)
+        forgets_teacher = step.real_weight == 1 or step.hard_labels
+        has_mean.append(not amplifies and (has_mean[-1] or forgets_teacher))
     return np.array(has_mean[1:])
 
 

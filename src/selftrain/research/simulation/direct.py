@@ -36,5 +36,6 @@ class DirectSampler(RoundSampler):
         for student, teacher in zip(students, teachers, strict=True):
             X = self.draw_rows(step, rng)
             y = X @ teacher + step.noise_std * rng.standard_normal(len(X))
+            y = np.sign(y) if step.hard_labels else y
             student[:] = RidgeSolver(X, len(X) * step.ridge).solve(y)
         return students

@@ -12,6 +12,7 @@ from selftrain.research.settings.reduced import distinct_covariances, shared_bas
 from selftrain.research.settings.schedule import Round
 from selftrain.research.simulation.normals import draw_normals
 from selftrain.research.simulation.sampler import Cost, RoundSampler, least_squares_noise
+from selftrain.research.simulation.signs import least_squares_on_signs
 
 
 class EigenbasisSampler(RoundSampler):
@@ -61,6 +62,9 @@ class EigenbasisSampler(RoundSampler):
         variances, seen = covariance.eigenvalues[support], teachers[:, support]
         if covariance.rank and not step.spans_features:
             seen = self.shrink(seen, variances, step, rng)
+        elif covariance.rank and step.hard_labels:
+            stds = np.sqrt(variances)
+            seen = least_squares_on_signs(seen * stds, step, rng).head / stds
         elif step.noise_std:
             seen = seen + least_squares_noise(step, len(seen), rng) * draw_normals(
                 seen.shape, rng

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from selftrain.checks import FloatArray
+from selftrain.numerics.angles import error_rate
 from selftrain.parallel import stop_if_interrupted
 from selftrain.research.settings.bases import Axes, Basis, same_basis
 from selftrain.research.settings.covariance import Covariance
@@ -142,11 +143,17 @@ class FitSampler(Sampler):
                 trials.kept.pop(key, None)
             yield number, estimates
 
-    def risks(self, n_trials: int, rng: np.random.Generator) -> FloatArray:
-        risks = {
-            number: self._risk(estimates) for number, estimates in self._estimates(n_trials, rng)
-        }
-        return np.stack([risks[number] for number in self.graph.listed], axis=1)
+    def scores(self, n_trials: int, rng: np.random.Generator) -> FloatArray:
+        covariance, coef = self.problem.covariance, self.problem.coef
+        weighted = self.basis.to_eigen(covariance.multiply(coef))
+        scores = {}
+        for number, estimates in self._estimates(n_trials, rng):
+            variances = self._risk(estimates + self._fixed[TRUTH])
+            rates = error_rate(
+                estimates @ weighted, variances, float(self._fixed[TRUTH] @ weighted)
+            )
+            scores[number] = self._risk(estimates), rates
+        return np.array([scores[number] for number in self.graph.listed]).T
 
     def _risk(self, estimates: FloatArray) -> FloatArray:
         if self._tests_diagonally:

@@ -103,6 +103,10 @@ def simulate_igcv(
         raise ValueError(
             "schedule must be a Schedule, because the criteria need fresh rows in every round."
         )
+    if np.any(schedule.hard_labels):
+        raise ValueError(
+            "The criteria need rounds that are linear in their labels. Leave hard_labels unset."
+        )
     sampler = _CriteriaSampler(
         problem, schedule.rounds(problem), RowSource(rows, degrees_of_freedom)
     )

@@ -16,6 +16,7 @@ from selftrain.research.simulation.eigenbasis import EigenbasisSampler
 from selftrain.research.simulation.gmres import TOLERANCE, Gmres
 from selftrain.research.simulation.revealed import Projector, Resolvent, RidgeResolvent, widen
 from selftrain.research.simulation.sampler import Cost
+from selftrain.research.simulation.signs import hard_labels
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ class MatrixFreeSampler(EigenbasisSampler):
     ) -> FloatArray:
         split = self._splitting(step)
         (n_trials, p), n, room = teachers.shape, step.n_samples, split.n_steps + 4
+        if step.hard_labels:
+            rows = RidgeResolvent(n_trials, n, p, split.kappa, room, rng)
+            labels = hard_labels(rows.predict(teachers * np.sqrt(variances)), step, rng).head
+            equations = FitEquations(variances, split, rows, n_trials)
+            return equations.solve(0 * teachers, rows.respond(labels))
         resolvent: Resolvent = (
             RidgeResolvent(n_trials, n, p, split.kappa, room, rng)
             if step.ridge

@@ -171,6 +171,11 @@ class RidgeResolvent:
     def draw_noise(self) -> FloatArray:
         return self.respond(draw_normals(self._diagonal.shape, self._rng))
 
+    def predict(self, vectors: FloatArray) -> FloatArray:
+        """``U'Z`` times `vectors`, along which Z is thereby revealed."""
+        inner = self._inner.expand(self.reveal(vectors))[:, : self._diagonal.shape[1]]
+        return np.asarray(self._diagonal * inner + np.roll(self._below * inner, 1, axis=1))
+
     def respond(self, noise: FloatArray) -> FloatArray:
         """``(Z'Z + kappa)^-1 Z' e``, where `noise` is ``U'e``."""
         pulled = self._diagonal * noise + self._below * np.roll(noise, -1, axis=1)

@@ -24,6 +24,10 @@ class SimulatedRisk:
     ----------
     risks
         A row for each trial.
+    error_rates
+        Of the same shape: how often the sign of the prediction differs from that of ``x' coef``.
+        The test rows are Gaussian, or with ``rows=matrix`` they are that matrix's rows. An entry is
+        NaN where the estimate or the true coefficients are 0. A `Dataset` has none.
     method
         The sampler that drew them.
     has_mean
@@ -44,6 +48,7 @@ class SimulatedRisk:
     risks: FloatArray
     method: str
     has_mean: BoolArray
+    error_rates: FloatArray | None = None
 
     @property
     def mean(self) -> FloatArray:
@@ -88,9 +93,8 @@ def simulate_problem(
     plan, has_mean = choose(
         problem, schedule, source, method, check_count("n_trials", n_trials, high=MAX_SIZE)
     )
-    return SimulatedRisk(
-        run_trials(plan, plan.sampler.risks, rng, n_jobs, progress), plan.sampler.name, has_mean
-    )
+    risks, error_rates = run_trials(plan, plan.sampler.scores, rng, n_jobs, progress).swapaxes(0, 1)
+    return SimulatedRisk(risks, plan.sampler.name, has_mean, error_rates)
 
 
 def simulate_path(

@@ -10,10 +10,12 @@ from typing import ClassVar
 import numpy as np
 
 from selftrain.checks import FloatArray
+from selftrain.numerics.angles import error_rate
 from selftrain.parallel import stop_if_interrupted
 from selftrain.research.settings.covariance import EPSILON, Covariance
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Round
+from selftrain.research.simulation.signs import FLOATS_PER_SIGN, SECONDS_PER_SIGN
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,11 @@ class Sampler(ABC):
         """Predict the cost of each kind of fit, and count them, without allocating anything of their size."""
 
     @abstractmethod
+    def scores(self, n_trials: int, rng: np.random.Generator) -> FloatArray:
+        """Risks and error rates, shape (trials, 2, results)."""
+
     def risks(self, n_trials: int, rng: np.random.Generator) -> FloatArray:
-        """Shape (trials, results)."""
+        return self.scores(n_trials, rng)[:, 0]
 
     @abstractmethod
     def path(self, rng: np.random.Generator) -> FloatArray:
@@ -81,10 +86,18 @@ class RoundSampler(Sampler):
         """Fit fresh rows labelled by each teacher, with the round's noise and ridge."""
 
     def costs(self) -> list[tuple[Cost, int]]:
-        return [(self.cost(step), count) for step, count in Counter(self.rounds).items()]
+        costs = []
+        for step, count in Counter(self.rounds).items():
+            cost, n = self.cost(step), step.n_samples if step.hard_labels else 0
+            seconds, n_floats = SECONDS_PER_SIGN * n, FLOATS_PER_SIGN * n
+            cost = Cost(cost.per_chunk, cost.per_trial + seconds, cost.n_floats + n_floats)
+            costs.append((cost, count))
+        return costs
 
-    def errors(self, n_trials: int, rng: np.random.Generator) -> Iterator[FloatArray]:
-        """Each round's estimates, less the true coefficients."""
+    def errors(
+        self, n_trials: int, rng: np.random.Generator
+    ) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """Each round's estimates, and the true coefficients as seen from the same origin."""
         estimates, coef = np.zeros((n_trials, len(self.coef))), self.coef
         for step in self.rounds:
             stop_if_interrupted()
@@ -94,7 +107,7 @@ class RoundSampler(Sampler):
             if step.real_weight:
                 estimates = (1 - step.real_weight) * estimates + step.real_weight * coef
             estimates = self.fit(estimates, step, rng)
-            yield estimates - coef
+            yield estimates, coef
 
     @cached_property
     def _uncertain_coefs(self) -> dict[Round, FloatArray]:
@@ -110,15 +123,30 @@ class RoundSampler(Sampler):
         for step in set(self.rounds) if is_huge.any() else ():
             tau = step.covariance.effective_ridge(step.n_samples, step.ridge)
             is_certain = is_huge & (np.asarray(self.variances(step.covariance)) > tau / EPSILON)
-            if is_certain.any():
+            if is_certain.any() and not step.hard_labels:
                 coefs[step] = np.where(is_certain, 0.0, self.coef)
         return coefs
 
-    def risks(self, n_trials: int, rng: np.random.Generator) -> FloatArray:
-        return np.stack([self.risk(errors) for errors in self.errors(n_trials, rng)], axis=1)
+    def scores(self, n_trials: int, rng: np.random.Generator) -> FloatArray:
+        scores = []
+        for shifted, coef in self.errors(n_trials, rng):
+            estimates = shifted + (self.coef - coef)
+            scores.append([self.risk(shifted - coef), self.error_rate(estimates)])
+        return np.array(scores).T
+
+    def error_rate(self, estimates: FloatArray) -> FloatArray:
+        overlaps = estimates @ self._weighted_coef
+        return error_rate(overlaps, self.risk(estimates), float(self.coef @ self._weighted_coef))
+
+    @cached_property
+    def _weighted_coef(self) -> FloatArray:
+        variances = self.variances(self.problem.covariance)
+        if variances is None:
+            return self.problem.covariance.multiply(self.coef)
+        return np.asarray(variances * self.coef)
 
     def path(self, rng: np.random.Generator) -> FloatArray:
-        return np.asarray(np.concatenate(list(self.errors(1, rng))) + self.coef)
+        return np.concatenate([each + (self.coef - coef) for each, coef in self.errors(1, rng)])
 
 
 def least_squares_noise(step: Round, n_trials: int, rng: np.random.Generator) -> FloatArray:

@@ -23,6 +23,7 @@ from selftrain.research.simulation.bulk import (
 )
 from selftrain.research.simulation.normals import draw_normals
 from selftrain.research.simulation.sampler import Cost, RoundSampler, least_squares_noise
+from selftrain.research.simulation.signs import hard_labels, least_squares_on_signs
 
 _LEAST_RIDGE_NEAR_SQUARE = (
     1e-6  # over the bulk's variance; below it, the bulk's corner is too near to singular
@@ -75,6 +76,10 @@ class SpikedSampler(RoundSampler):
     def variances(self, covariance: Covariance) -> FloatArray | None:
         return None if self.reduced.rotates else self.reduced.spectra[covariance].variances
 
+    @cached_property
+    def _weighted_coef(self) -> FloatArray:
+        return np.asarray(self.reduced.test_variances * self.coef)
+
     def risk(self, errors: FloatArray) -> FloatArray:
         return np.asarray(np.square(errors) @ self.reduced.test_variances)
 
@@ -93,6 +98,10 @@ class SpikedSampler(RoundSampler):
     def _least_squares(
         self, teachers: FloatArray, stds: FloatArray, step: Round, rng: np.random.Generator
     ) -> FloatArray:
+        if step.hard_labels:
+            students, rest = least_squares_on_signs(teachers * stds, step, rng)
+            students[:, -1] = np.hypot(students[:, -1], rest)
+            return np.asarray(students / stds)
         scale = least_squares_noise(step, len(teachers), rng) / stds
         students = teachers + scale * draw_normals(teachers.shape, rng)
         untracked = 2 * rng.standard_gamma((self.problem.n_features - self.size) / 2, len(teachers))
@@ -147,8 +156,17 @@ class SpikedSampler(RoundSampler):
         (factor,) = stacks.bartlett_factors([step.n_samples], len(stds), n_trials, rng)
         bulk: Bulk = (RidgeBulk if step.ridge else RidgelessBulk)(shape, n_trials, rng)
 
+        columns = factor.swapaxes(0, 1) * stds[:, None]
+        if step.hard_labels:
+            # The signs take the place of the noise, and are then all that is left of the teacher.
+            bulk_std = np.sqrt(variances[-1])
+            predictions = stacks.multiply(columns[:m, :m], teachers) * bulk_std
+            labels = hard_labels(predictions.T, step, rng)
+            columns[:m, m], columns[m, m] = labels.head.T / bulk_std, labels.rest / bulk_std
+            teachers = np.zeros(teachers.shape)
+
         # Once the bulk has absorbed what it can, the loss is |teachers - errors|^2 + |whitened errors|^2.
-        whitened = stacks.solve_lower(bulk.root, factor.swapaxes(0, 1) * stds[:, None])
+        whitened = stacks.solve_lower(bulk.root, columns)
         curvature = stacks.shifted_gram(whitened, 1.0)
         root = stacks.cholesky(curvature[:m, :m])
         errors = np.ones((len(stds), n_trials))
@@ -163,5 +181,5 @@ class SpikedSampler(RoundSampler):
             step.n_samples,
             self.problem.n_features - n_tracked,
             penalty,
-            n_tracked + (step.noise_std > 0),
+            n_tracked + (step.noise_std > 0 or step.hard_labels),
         )

@@ -11,6 +11,7 @@ from selftrain.research.simulation.eigenbasis import EigenbasisSampler
 from selftrain.research.simulation.grams import cholesky, solve_factored
 from selftrain.research.simulation.normals import draw_normals
 from selftrain.research.simulation.sampler import Cost
+from selftrain.research.simulation.signs import hard_labels
 
 _STOCK_FLOATS = 2**18
 
@@ -35,7 +36,9 @@ class TriangularSampler(EigenbasisSampler):
         seconds = 3e-6 + 6.5e-9 * n * p + 2.3e-11 * n * n * p + 1e-9 * n * n + 1e-11 * n**3
         return Cost(4e-5, seconds, 2 * n * (p + n))
 
-    def errors(self, n_trials: int, rng: np.random.Generator) -> Iterator[FloatArray]:
+    def errors(
+        self, n_trials: int, rng: np.random.Generator
+    ) -> Iterator[tuple[FloatArray, FloatArray]]:
         own = copy(self)  # chunks run side by side, and each needs its own stock of designs
         are_alike = (
             len({(step.n_samples, step.ridge, step.covariance) for step in self.rounds}) == 1
@@ -58,7 +61,9 @@ class TriangularSampler(EigenbasisSampler):
             ]
         X, lower = self._stock.pop()
         y = np.matvec(X, teachers)
-        if step.noise_std:
+        if step.hard_labels:
+            y = hard_labels(y, step, rng).head
+        elif step.noise_std:
             y += step.noise_std * rng.standard_normal(y.shape)
         return np.asarray(np.vecmat(solve_factored(lower, y), X))
 

@@ -37,6 +37,8 @@ class FitRisks(PredictedRisk):
     cross
         The mean of ``(b_t - coef)' Sigma (b_u - coef)`` for each pair of fits. A mix of the fits whose
         weights a sum to 1 has risk ``a @ cross @ a``. It is NaN between a fit of infinite risk and another.
+    error_rate
+        As in `RiskCurve`.
     best_round
         The position of the fit with the least risk.
 
@@ -50,6 +52,7 @@ class FitRisks(PredictedRisk):
     """
 
     cross: FloatArray
+    error_rate: FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +63,9 @@ class RiskCurve(PredictedRisk):
     ----------
     systematic, stochastic
         The risk of the mean estimate, and that of its scatter.
+    error_rate
+        How often the sign of the prediction differs from that of ``x' coef`` on Gaussian test rows.
+        It is NaN where the estimate or the true coefficients are 0, and so give no sign.
     effective_ridge, effective_noise
         The paper's tau and D^2.
     eigenvalues
@@ -75,6 +81,7 @@ class RiskCurve(PredictedRisk):
     effective_ridge: FloatArray
     effective_noise: FloatArray
     eigenvalues: FloatArray
+    error_rate: FloatArray
     _survival: Callable[[], FloatArray] = field(repr=False)  # rounds x p, so made only on request
 
     @cached_property

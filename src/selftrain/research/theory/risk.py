@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from selftrain.checks import BoolArray
+from selftrain.numerics.angles import error_rate
 from selftrain.research.overflow import refusing_overflow
 from selftrain.research.settings.fits import Fit
 from selftrain.research.settings.graph import FitGraph, build_graph
@@ -48,7 +49,13 @@ def graph_risk(problem: Problem, graph: FitGraph) -> FitRisks:
         stochastic[infinite] = np.inf
         cross[infinite] = cross[:, infinite] = np.nan
     np.fill_diagonal(cross, bias.diagonal() + stochastic)
-    return FitRisks(bias.diagonal().copy(), stochastic, cross)
+    estimates, coef = means + directions.coef, directions.coef
+    error_rates = error_rate(
+        estimates @ (test_variances * coef),
+        np.square(estimates) @ test_variances + stochastic,
+        float(np.square(coef) @ test_variances),
+    )
+    return FitRisks(bias.diagonal().copy(), stochastic, cross, error_rates)
 
 
 def _with_noise(stage: Stage, noises: dict[int, float]) -> Stage:
