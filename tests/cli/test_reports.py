@@ -194,7 +194,7 @@ def test_evaluate_takes_a_version_1_model(cli):
     Path("new.csv").write_text("id,a,b,y\ns1,1,2,3\n")
     assert (
         "this model"
-        in cli("evaluate", Path(__file__).parents[1] / "fixtures/model-v1.json", "new.csv").out
+        in cli("evaluate", Path(__file__).parents[1] / "fixtures/models/model-v1.json", "new.csv").out
     )
 
 

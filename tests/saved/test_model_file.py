@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import selftrain as st
 from selftrain.saved import version_1
 
-VERSION_1 = Path(__file__).parents[1] / "fixtures" / "model-v1.json"
+VERSION_1 = Path(__file__).parents[1] / "fixtures/models/model-v1.json"
 
 
 def test_a_version_1_model_opens():
