@@ -16,16 +16,17 @@ from selftrain.checks import check_count
 
 Result = TypeVar("Result")
 Tasks: TypeAlias = Sequence[Callable[[], Result]]
-Finished: TypeAlias = Generator[
-    tuple[int, Result], None, None
-]  # positions and results, as they become ready
+# The positions of tasks with their results, in the order in which they become ready.
+Finished: TypeAlias = Generator[tuple[int, Result], None, None]
 
-_MOST_QUEUED = 10_000  # enough to fill any cluster, and few enough for its scheduler
+_MOST_QUEUED = 10_000  # This is enough to fill any cluster, and few enough for its scheduler.
+# Some back ends return results only in batches. Larger ones keep the workers busier, and smaller
+# ones lose less work when interrupted.
+_BATCH_PER_WORKER = 4
 _SETTING_LIMIT = threading.Lock()
 
-_caller_left: ContextVar[threading.Event | None] = ContextVar(
-    "caller_left", default=None
-)  # set in worker threads
+# Worker threads get an event here, which is set when their caller stops waiting for them.
+_caller_left: ContextVar[threading.Event | None] = ContextVar("caller_left", default=None)
 
 
 class WorkerDiedError(ChildProcessError):
@@ -33,8 +34,8 @@ class WorkerDiedError(ChildProcessError):
 
     def __init__(self, index: int) -> None:
         super().__init__(
-            "Dask's workers kept dying, most likely because this task or one beside it ran out of memory. "
-            "Give them more, or use smaller sizes."
+            "Dask's workers kept dying, most likely because this task or one beside it ran out "
+            "of memory. Give them more, or use smaller sizes."
         )
         self.index = index
 
@@ -49,8 +50,9 @@ def run_tasks(
 ) -> list[Result]:
     """Run `tasks` side by side, with BLAS held to one thread, and return their results in order.
 
-    `n_jobs` is as in `count_threads`. `progress` labels a progress bar. `on_result` sees each position and
-    result as soon as it is ready. `portable` tasks go to other processes if `joblib.parallel_config` says so.
+    `n_jobs` is as in `count_threads`. `progress` labels a progress bar. `on_result` sees each
+    position and result as soon as it is ready. `portable` tasks go to other processes if
+    `joblib.parallel_config` says so.
     """
     results: dict[int, Result] = {}
     with _one_blas_thread(), ExitStack() as stack:
@@ -71,19 +73,18 @@ def check_n_jobs(n_jobs: int) -> int:
 
 
 def count_threads(n_jobs: int) -> int:
-    """At most `n_jobs`, and at most the processors that we may use. -1 means all of those, and -2 all but one."""
-    if (
-        check_n_jobs(n_jobs) == 1 or _caller_left.get()
-    ):  # a task's own tasks find the processors taken
+    """At most `n_jobs` and the processors that we may use. -1 means all, and -2 all but one."""
+    is_inside_a_task = _caller_left.get() is not None  # The processors are then taken already.
+    if check_n_jobs(n_jobs) == 1 or is_inside_a_task:
         return 1
-    from joblib import cpu_count  # it knows of affinity masks and containers, but is slow to import
+    from joblib import cpu_count  # It knows of containers, but is slow to import.
 
     available: int = cpu_count()
     return int(min(n_jobs, available) if n_jobs > 0 else max(available + 1 + n_jobs, 1))
 
 
 def stop_if_interrupted() -> None:
-    """End the calling task if its caller has left. Threads get no signals, so long loops call this."""
+    """End this task if its caller has left. Threads get no signals, so long loops call this."""
     left = _caller_left.get()
     if left and left.is_set():
         raise InterruptedError
@@ -97,18 +98,16 @@ def _start(tasks: Tasks[Result], n_jobs: int, portable: bool) -> Finished[Result
         if hasattr(backend, "client"):
             return _on_dask(tasks, backend.client)
         if not getattr(backend, "uses_threads", False):
-            return _on_joblib(tasks, int(n_jobs))
+            return _on_joblib(tasks, int(n_jobs), backend)
         n_jobs = backend.effective_n_jobs(n_jobs)
     n_threads = min(count_threads(n_jobs), len(tasks))
-    return (
-        _on_threads(tasks, n_threads)
-        if n_threads > 1
-        else (_run(*each) for each in enumerate(tasks))
-    )
+    if n_threads > 1:
+        return _on_threads(tasks, n_threads)
+    return (_run(index, task) for index, task in enumerate(tasks))
 
 
 def _on_threads(tasks: Tasks[Result], n_threads: int) -> Finished[Result]:
-    """joblib looks for results only every 10 ms, and an executor would hold a future for each of a million tasks."""
+    """joblib looks for results only every 10 ms, and an executor holds a future for every task."""
     waiting, left, lock = enumerate(tasks), threading.Event(), threading.Lock()
     finished: SimpleQueue[tuple[int, Result] | BaseException] = SimpleQueue()
 
@@ -143,18 +142,27 @@ def _on_threads(tasks: Tasks[Result], n_threads: int) -> Finished[Result]:
 def _wait_for(queue: SimpleQueue[Result]) -> Result:
     while True:
         with suppress(Empty):
-            return queue.get(timeout=0.1)  # on Windows, Ctrl-C cannot end a wait that has no limit
+            return queue.get(timeout=0.1)  # On Windows, Ctrl-C cannot end an endless wait.
 
 
-def _on_joblib(tasks: Tasks[Result], n_jobs: int) -> Finished[Result]:
-    from joblib import Parallel, delayed
+def _on_joblib(tasks: Tasks[Result], n_jobs: int, backend: Any) -> Finished[Result]:
+    from joblib import Parallel, delayed, wrap_non_picklable_objects
 
-    parallel = Parallel(n_jobs, return_as="generator_unordered")
-    yield from parallel(delayed(_Parcel(index, task))() for index, task in enumerate(tasks))
+    parcels = (_Parcel(index, task) for index, task in enumerate(tasks))
+    if backend.supports_return_generator:
+        parallel = Parallel(n_jobs, return_as="generator_unordered")
+        yield from parallel(delayed(parcel)() for parcel in parcels)
+        return
+    # The multiprocessing back end also uses plain pickle, which cannot send a local function.
+    calls = (delayed(wrap_non_picklable_objects(parcel))() for parcel in parcels)
+    batch_size = _BATCH_PER_WORKER * backend.effective_n_jobs(n_jobs)
+    with Parallel(n_jobs) as parallel:
+        while batch := list(islice(calls, batch_size)):
+            yield from parallel(batch)
 
 
 def _on_dask(tasks: Tasks[Result], client: Any) -> Finished[Result]:
-    """joblib's Dask back end never hears of a task that the scheduler has given up on, and would wait for ever."""
+    """joblib's Dask back end would wait for ever for a task that the scheduler has given up on."""
     distributed = import_module("distributed")
     waiting, finished = enumerate(tasks), distributed.as_completed(loop=client.loop)
     running: dict[Any, int] = {}
@@ -179,14 +187,13 @@ def _on_dask(tasks: Tasks[Result], client: Any) -> Finished[Result]:
 
 
 def _run(index: int, task: Callable[[], Result]) -> tuple[int, Result]:
-    with (
-        _one_blas_thread()
-    ):  # the caller's limit does not reach other processes, nor other threads under MKL
+    # The caller's limit does not reach other processes, nor other threads under MKL.
+    with _one_blas_thread():
         return index, task()
 
 
 class _Parcel(Generic[Result]):
-    """A task for another process. It is an object, so that Dask does not search its arguments for other tasks."""
+    """A task for another process. As an object, it keeps Dask from searching its arguments."""
 
     def __init__(self, index: int, task: Callable[[], Result]) -> None:
         self.index, self.task = index, task
@@ -199,8 +206,8 @@ class _Parcel(Generic[Result]):
 def _one_blas_thread() -> Iterator[None]:
     """So that workers do not compete, and rounding does not depend on their number.
 
-    OpenBLAS has one limit for the whole process. Whoever finds it set leaves it to its owner, for a caller
-    who overlaps with another would otherwise "restore" that limit for good.
+    OpenBLAS has one limit for the whole process. Whoever finds it set leaves it to its owner, for a
+    caller who overlaps with another would otherwise "restore" that limit for good.
     """
     with ExitStack() as stack:
         with _SETTING_LIMIT:
@@ -212,9 +219,8 @@ def _one_blas_thread() -> Iterator[None]:
 
 @cache
 def _blas_libraries() -> Any:
-    import_module(
-        "scipy.linalg"
-    )  # SciPy has a BLAS of its own, which would escape the limit if a task loaded it
+    # SciPy has a BLAS of its own, which would escape the limit if a task loaded it later.
+    import_module("scipy.linalg")
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -224,8 +230,14 @@ def progress_bar(label: str, total: int) -> Iterator[Callable[[], None]]:
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not (console.is_terminal or console.is_jupyter)
-    ) as bar:
+    with Progress(console=console, transient=True, disable=not can_show_progress()) as bar:
         task = bar.add_task(label, total=total)
         yield lambda: bar.advance(task)
+
+
+def can_show_progress() -> bool:
+    """Whether standard error is a terminal or a notebook, where a bar can be redrawn."""
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    return console.is_terminal or console.is_jupyter
