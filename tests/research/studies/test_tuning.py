@@ -142,3 +142,29 @@ def test_the_best_ridge_of_a_teacher_matches_brute_force(shape):
     assert last_risk(POWER_LAW, chain(tuned.ridge)) == pytest.approx(tuned.risk)
     with pytest.raises(ValueError, match="does not learn"):
         st.best_ridge_of_fit(POWER_LAW, student, judged_by=teacher)
+
+
+def test_a_longer_chain_mixes_better_until_it_is_refused():
+    chain = st.make_chain(st.Schedule(8, 100, ridge=10), "same-rows")
+    risks = [st.best_mix(POWER_LAW, chain[:size]).risk for size in range(1, 6)]
+    assert (np.diff(risks) < -0.01).all()
+    with pytest.raises(ValueError, match=r"lost in rounding error\. The first 5 can be mixed"):
+        st.best_mix(POWER_LAW, chain)
+
+
+def test_a_barely_resolved_mix_has_its_risk_in_literal_trials(rng):
+    mix = st.best_mix(POWER_LAW, st.make_chain(st.Schedule(4, 100, ridge=10), "same-rows"))
+    risks = []
+    for _ in range(100):
+        X = POWER_LAW.covariance.sample(100, rng)
+        path = [st.ridge_fit(X, X @ POWER_LAW.coef + 0.5 * rng.normal(size=100), 10)]
+        for _ in range(4):
+            path.append(st.ridge_fit(X, X @ path[-1], 10))
+        risks.append(POWER_LAW.risk(mix.weights @ path))
+    # The huge weights magnify the scatter of the top eigenvalue, so take the median.
+    assert_allclose(np.median(risks), mix.risk, rtol=0.12)  # 4 standard errors of the median
+
+
+def test_ridgeless_copies_of_a_fit_mix_to_its_own_risk():
+    chain = st.make_chain(st.Schedule(6, 100), "same-rows")
+    assert_allclose(st.best_mix(POWER_LAW, chain).risk, last_risk(POWER_LAW, chain[:1]))

@@ -1,18 +1,25 @@
 """The best mix of some fits, and the best ridge of one, according to the theory."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import pinvh
 
 from selftrain.checks import FloatArray
 from selftrain.research.settings.fits import Fit
 from selftrain.research.settings.graph import build_graph, check_fits, in_running_order
-from selftrain.research.settings.problem import Problem
+from selftrain.research.settings.problem import Problem, check_problem
 from selftrain.research.studies.search import least_on_any_curve
 from selftrain.research.studies.tuning import ridge_grid
 from selftrain.research.theory.risk import graph_risk
+
+# Rounding moves a mix's curvatures by about 3e-16, so one above this is known to about 1%. A lower
+# limit would mix longer chains, with less accurate results.
+_LEAST_CURVATURE = 3e-14
+# A slope below this is taken for rounding. A higher limit could hide a real gain, and a lower one
+# could refuse fits that are merely repeated.
+_LEAST_SLOPE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +68,10 @@ class TunedRidge:
 
 
 def best_mix(problem: Problem, fits: Sequence[Fit]) -> TunedMix:
-    """The weights, summing to 1, that give a mix of `fits` the least risk. They have a closed form.
+    """The weights, summing to 1, that give a mix of `fits` the least risk, in closed form.
 
-    A fit is linear in its labels. So for fits that differ only in their labels, these are also the best
-    weights of those labels in a single fit.
+    A fit is linear in its labels. So for fits that differ only in their labels, these are also the
+    best weights of those labels in a single fit.
 
     Parameters
     ----------
@@ -77,28 +84,57 @@ def best_mix(problem: Problem, fits: Sequence[Fit]) -> TunedMix:
     -------
     TunedMix
 
+    Raises
+    ------
+    ValueError
+        If the fits are so alike that rounding error hides their best mix, as in a long chain on the
+        same rows. The message says how many of them can be mixed.
+
     Examples
     --------
     >>> problem = st.Problem(st.Covariance.power_law(200, 1), [1] * 10 + [0] * 190, noise_std=0.5)
     >>> rows = st.Rows(100)
     >>> teacher = st.Fit(rows.labelled(), ridge=0.1)
-    >>> st.best_mix(problem, [teacher, st.Fit(rows.labelled(teacher), ridge=0.1)]).weights.round(4)
+    >>> student = st.Fit(rows.labelled(teacher), ridge=0.1)
+    >>> st.best_mix(problem, [teacher, student]).weights.round(4)
     array([ 2.7514, -1.7514])
     """
-    risks = graph_risk(problem, build_graph(problem, fits))
-    best, cross = risks.best_round, risks.cross
+    cross = graph_risk(problem, build_graph(problem, fits)).cross
+    if mix := _solve_mix(cross):
+        return mix
+    # The first fit alone is always solvable, and one more fit never makes a mix easier to solve.
+    sizes = range(1, len(cross))
+    n_solvable = bisect_left(sizes, True, key=lambda size: not _solve_mix(cross[:size, :size]))
+    raise ValueError(
+        f"These {len(cross)} fits are so nearly mixes of one another that their best mix is lost "
+        f"in rounding error. The first {n_solvable} can be mixed. Give fewer fits, or, in a chain "
+        "on the same rows, less ridge."
+    )
+
+
+def _solve_mix(cross: FloatArray) -> TunedMix | None:
+    """None if the risk falls along some combination whose curvature is lost in rounding."""
+    risks = cross.diagonal()
+    best = int(np.argmin(risks))
     weights = np.eye(len(cross))[best]
-    if not 0 < cross[best, best] < np.inf:
-        return TunedMix(weights, float(cross[best, best]))
-    # Step from the best fit towards each of the others, in units that make rounding error alike for all.
-    others = np.flatnonzero(np.isfinite(risks.total) & (weights == 0))
-    units, overlaps = np.sqrt(risks.total[others]), cross[others, best]
-    slopes = (overlaps - cross[best, best]) / units
-    curvature = cross[np.ix_(others, others)] - overlaps[:, None] - overlaps + cross[best, best]
-    steps = -pinvh(curvature / np.outer(units, units), atol=1e-11, rtol=0) @ slopes
-    weights[others] = steps / units
+    others = np.flatnonzero(np.isfinite(risks) & (weights == 0))
+    if not 0 < risks[best] < np.inf or not len(others):
+        return TunedMix(weights, float(risks[best]))
+    # Step from the best fit towards each other one, in units that make rounding alike for all.
+    units, overlaps = np.sqrt(risks[others]), cross[others, best]
+    curvature = cross[np.ix_(others, others)] - overlaps[:, None] - overlaps + risks[best]
+    curvatures, directions = np.linalg.eigh(curvature / np.outer(units, units))
+    slopes = ((overlaps - risks[best]) / units) @ directions
+
+    # A repeated fit gives a direction with no curvature and no slope, which is harmless. A real
+    # direction of tiny curvature still shows, because its slope is about the root of that.
+    is_resolved = curvatures > _LEAST_CURVATURE * np.sqrt(len(others))
+    if (np.abs(slopes[~is_resolved]) > _LEAST_SLOPE * np.sqrt(risks[best])).any():
+        return None
+    steps = -slopes[is_resolved] / curvatures[is_resolved]
+    weights[others] = directions[:, is_resolved] @ steps / units
     weights[best] -= weights[others].sum()
-    return TunedMix(weights, max(float(cross[best, best] + steps @ slopes), 0.0))
+    return TunedMix(weights, max(float(risks[best] + steps @ slopes[is_resolved]), 0.0))
 
 
 def best_ridge_of_fit(problem: Problem, fit: Fit, *, judged_by: Fit | None = None) -> TunedRidge:
@@ -109,9 +145,9 @@ def best_ridge_of_fit(problem: Problem, fit: Fit, *, judged_by: Fit | None = Non
     problem
         The problem to fit.
     fit
-        The fit to tune. If it has a ridge for each feature, the result is the best multiple of that.
+        The fit to tune. If it has a ridge for each feature, the result is the best multiple.
     judged_by
-        The fit whose risk is to be least: by default `fit` itself, or else one that learns from it.
+        The fit whose risk is to be least: by default `fit` itself, or else one of its students.
 
     Returns
     -------
@@ -124,27 +160,27 @@ def best_ridge_of_fit(problem: Problem, fit: Fit, *, judged_by: Fit | None = Non
     >>> problem = st.Problem(st.Covariance.power_law(200, 1), [1] * 10 + [0] * 190, noise_std=0.5)
     >>> teacher = st.Fit(st.Rows(100).labelled())
     >>> student = st.Fit(st.Rows(300).labelled(teacher), ridge=0.01)
-    >>> st.best_ridge_of_fit(problem, teacher, judged_by=student).ridge < st.best_ridge_of_fit(problem, teacher).ridge
+    >>> alone = st.best_ridge_of_fit(problem, teacher)
+    >>> st.best_ridge_of_fit(problem, teacher, judged_by=student).ridge < alone.ridge
     True
     """
     fit, judged_by = check_fits([fit, judged_by or fit])
     if fit not in in_running_order([judged_by]):
         raise ValueError(
-            "judged_by does not learn from the fit to be tuned. Give one of its students, or leave it out."
+            "judged_by does not learn from the fit to be tuned. "
+            "Give one of its students, or leave it out."
         )
-    graph = build_graph(problem, [fit, judged_by])
-    number = graph.listed[0]
+    check_problem(problem)
+    rows = [batch.rows for batch in fit.batches]
     grid = ridge_grid(
-        {
-            (graph.covariances[part.rows], graph.sizes[part.rows])
-            for part in graph.steps[number].parts
-        }
+        {(problem.training_covariance(each.covariance), each.n_samples) for each in rows}
     )
     shape = np.asarray(fit.ridge if np.ndim(fit.ridge) else 1.0)
     is_scaled = np.isfinite(shape) & (shape > 0)
     if not is_scaled.any():
         raise ValueError(
-            "The fit's ridge holds only 0 and inf, so no multiple changes it. Give it positive entries."
+            "The fit's ridge holds only 0 and inf, so no multiple changes it. "
+            "Give it positive entries."
         )
     grid = np.union1d(grid / shape[is_scaled].min(), grid / shape[is_scaled].max())
 
@@ -152,13 +188,13 @@ def best_ridge_of_fit(problem: Problem, fit: Fit, *, judged_by: Fit | None = Non
         return shape * np.where(is_scaled, factor, 1) if shape.ndim else factor
 
     def risk(factor: float) -> FloatArray:
-        steps = {**graph.steps, number: graph.steps[number]._replace(ridge=ridge(factor))}
-        return graph_risk(problem, replace(graph, steps=steps)).total[1:]
+        graph = build_graph(problem, [judged_by], ridges={fit: ridge(factor)})
+        return graph_risk(problem, graph).total
 
     def risk_if_known(factor: float) -> FloatArray:
         try:
             return risk(factor)
-        except ValueError:  # too near a threshold. Any other refusal is raised again below.
+        except ValueError:  # It is too near a threshold. Any other refusal is raised again below.
             return np.array([np.inf])
 
     factor = least_on_any_curve(risk_if_known, grid)
