@@ -18,6 +18,8 @@ from .plots.curves import plot_surface as plot_surface
 from .plots.sweeps import plot_aspect_ratio as plot_aspect_ratio
 from .plots.sweeps import plot_sweep as plot_sweep
 from .reproduction import reproduce as reproduce
+from .research.data.dataset import Dataset as Dataset
+from .research.data.theory import DataRisk as DataRisk
 from .research.risk import deterministic_risk as deterministic_risk
 from .research.risk import simulate_risk as simulate_risk
 from .research.settings.chains import make_chain as make_chain

@@ -102,7 +102,7 @@ def simulate(
     """Print theory beside simulation, round by round. The default is the paper's headline case."""
     import numpy as np
 
-    from selftrain.research.studies.sweeps import risk_columns
+    from selftrain.research.studies.columns import risk_columns
 
     matrix_path = Path(covariance) if _is_file(covariance) else None
     check_outputs([plot, output], [matrix_path])
@@ -229,7 +229,7 @@ def sweep(
         """The grid keeps a file's name, for the table. Workers get its contents."""
         return st.make_case(covariance=files.get(covariance, covariance), **others)
 
-    planned = Sweep(grid, build, trials, seed)
+    planned = Sweep(grid, build, trials, seed, False)
     checkpoint = (
         None if is_stream(output) else Checkpoint(output.with_name(f"{output.name}.unfinished"))
     )

@@ -211,3 +211,30 @@ def test_reproduce_writes_figures_numbers_and_checked_claims(tmp_path, monkeypat
     assert not any(
         holds for *_, holds in [*claims.u_shape(falsified), *claims.agreement(falsified)]
     )
+
+
+def test_the_multiprocessing_back_end_gives_the_serial_result():
+    grid = {"spike": range(2, 13)}
+
+    def build(spike):  # Plain pickle cannot send a local function.
+        return st.make_case(spikes=spike, n_rounds=1)
+
+    with parallel_config(backend="multiprocessing"):
+        table = st.sweep(grid, build=build, n_trials=5, n_jobs=2)
+    assert_frame_equal(table, st.sweep(grid, build=build, n_trials=5, n_jobs=1), check_exact=True)
+
+
+def test_hard_labels_bring_error_rates_for_every_point(tmp_path):
+    settings = {"n_samples": 100, "n_rounds": 1}
+    soft = st.sweep(settings, checkpoint=tmp_path)
+    table = st.sweep(settings | {"hard_labels": [False, True]}, checkpoint=tmp_path)
+    assert_frame_equal(table[soft.columns][:2], soft)
+    expected = [
+        st.deterministic_risk(*st.make_case(**settings, hard_labels=hard)).error_rate
+        for hard in (False, True)
+    ]
+    assert_allclose(table["theory_error_rate"], np.ravel(expected))
+    gaps = (table["simulated_error_rate"] - table["theory_error_rate"]).abs()
+    assert (gaps < 4 * table["error_rate_standard_error"] + 0.01).all()  # 0.01 is 1/n.
+    assert_frame_equal(st.sweep(settings, checkpoint=tmp_path), soft)
+    assert "theory_error_rate" in st.sweep(settings, error_rates=True)

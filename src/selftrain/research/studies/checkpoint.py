@@ -6,11 +6,10 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from selftrain.output import atomic_path
-
-Columns: TypeAlias = dict[str, list[Any]]
+from selftrain.research.studies.columns import Columns
 
 _UNCHECKED_TYPES = {
     "round": int,

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from selftrain.research.data.dataset import Dataset
 from selftrain.research.settings.graph import FitGraph, Part, Step
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Schedule
@@ -39,6 +40,10 @@ def _content(value: Any) -> Iterator[bytes]:
     """Everything that decides a point's result. A pickle would include cached values too."""
     if type(value) in _ALWAYS_HASHED:
         value = _fields_in_use(value)
+    elif isinstance(value, Dataset):
+        # A function has no content to hash, so a kernel is known by its values on these rows.
+        kernel = () if value.kernel is None else value.kernel_matrices(value.X)
+        value = ("Dataset", value.X, value.y, value.X_test, value.y_test, kernel)
     elif is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, dict):

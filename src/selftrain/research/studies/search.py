@@ -1,4 +1,4 @@
-"""The least value of several curves that are computed together, such as each round's risk against the ridge."""
+"""The least value of curves that are computed together, such as each round's risk by ridge."""
 
 from collections.abc import Callable
 
@@ -6,18 +6,25 @@ import numpy as np
 
 from selftrain.checks import FloatArray
 
+# Eighty halvings take any interval down to rounding error, so this limit only guards the loop.
 _MAX_PASSES = 80
+# More splits in a pass follow more valleys at once. Fewer waste less on valleys that will lose.
 _SPLITS_A_PASS = 8
-_NEGLIGIBLE = 1e-14  # a relative gain that is only rounding error
+ROUNDING = 1e-14  # A relative gain this small is only rounding error.
 
 
 def least_on_any_curve(
-    curves_at: Callable[[float], FloatArray], grid: FloatArray, *, whole: bool = False
+    curves_at: Callable[[float], FloatArray],
+    grid: FloatArray,
+    *,
+    whole: bool = False,
+    tolerance: float = ROUNDING,
 ) -> float:
-    """The argument, within the span of `grid`, at which some curve is lowest. `whole` keeps to whole numbers.
+    """The argument, within the span of `grid`, at which some curve is lowest.
 
-    Each curve has valleys of its own, and the lowest point on the grid need not be in the deepest. So
-    every valley that could still win is halved, again and again.
+    Each curve has valleys of its own, and the lowest point on the grid need not be in the deepest.
+    So every valley that could still gain the share `tolerance` is halved, again and again. `whole`
+    keeps to whole numbers.
     """
     known = {float(value): curves_at(float(value)) for value in grid}
     for _ in range(_MAX_PASSES):
@@ -26,19 +33,18 @@ def least_on_any_curve(
         floors = _possible_floors(points, heights)
         widths = np.diff(points)
         is_open = widths > 1 if whole else widths > 1e-9 * np.abs(points[1:])
-        is_open &= floors < heights.min() * (1 - _NEGLIGIBLE)
+        is_open &= floors < heights.min() * (1 - tolerance)
         if not is_open.any():
             break
-        for index in sorted(np.flatnonzero(is_open), key=lambda index: floors[index])[
-            :_SPLITS_A_PASS
-        ]:
+        most_promising = sorted(np.flatnonzero(is_open), key=lambda index: floors[index])
+        for index in most_promising[:_SPLITS_A_PASS]:
             middle = float(points[index] + (widths[index] // 2 if whole else widths[index] / 2))
             known[middle] = curves_at(middle)
     return min(sorted(known), key=lambda point: known[point].min())
 
 
 def _possible_floors(points: FloatArray, heights: FloatArray) -> FloatArray:
-    """For each interval, how low a valley that touches it could go, if it falls no faster than its sides."""
+    """How low a valley could go in each interval, if it falls no faster than its sides do."""
     walls = np.pad(heights, [(1, 1), (0, 0)], constant_values=np.inf)
     is_low = (heights <= walls[:-2]) & (heights <= walls[2:])
     widths = np.diff(points)[:, None]
