@@ -143,7 +143,7 @@ from threadpoolctl import threadpool_info
 from selftrain.parallel import run_tasks
 def threads():
     import scipy.linalg
-    return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+    return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
 print(run_tasks([threads], n_jobs=1)[0])
 """
     assert set(json.loads(python(code))) == {1}

@@ -11,6 +11,7 @@ from .numerics.ridge import minimum_norm_fit as minimum_norm_fit
 from .numerics.ridge import project_onto_rows as project_onto_rows
 from .numerics.ridge import ridge_fit as ridge_fit
 from .plots.curves import plot_criteria as plot_criteria
+from .plots.curves import plot_error_rate as plot_error_rate
 from .plots.curves import plot_filter as plot_filter
 from .plots.curves import plot_parts as plot_parts
 from .plots.curves import plot_risk as plot_risk

@@ -1,20 +1,24 @@
 """The paper's linear figures, their numbers, and a report on its claims."""
 
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
-from selftrain.checks import check_count
+from selftrain.checks import check_choice, check_count
 from selftrain.output import atomic_path
-from selftrain.parallel import progress_bar
+from selftrain.parallel import can_show_progress, progress_bar
 from selftrain.plots.canvas import new_figure, save_figure
 from selftrain.plots.sweeps import plot_sweep
-from selftrain.research.studies import claims, figures
+from selftrain.plots.symbols import symbol_axes
+from selftrain.research.studies import claims
+from selftrain.research.studies import figures as figure_tables
 from selftrain.research.studies.cases import make_case
 
 
@@ -22,7 +26,7 @@ class _Panel(NamedTuple):
     title: str
     x: str
     by: str | None
-    y_label: str = "risk"
+    y: str = "risk"
     log_axes: str = ""
 
 
@@ -35,49 +39,50 @@ class _Figure(NamedTuple):
     covariance: str = "spiked"
 
 
-_BY_RATIO = _Panel("Risk against p/n", "aspect_ratio", "round", log_axes="y")
+_BY_RATIO = _Panel("Risk against the aspect ratio", "aspect_ratio", "round", log_axes="y")
 _BY_ROUND = _Panel("Risk against round", "round", "aspect_ratio", log_axes="y")
 _FIGURES = {
     "figure1": _Figure(
         "One spike of 25",
-        figures.one_spike,
+        figure_tables.one_spike,
         (_BY_RATIO, _BY_ROUND),
         claims.u_shape,
         "the p/n grid and rounds of (a), 12 rounds in (b), and 2,000 trials",
     ),
     "figure2": _Figure(
         "The two parts of the risk",
-        figures.error_parts,
+        figure_tables.error_parts,
         (
-            _Panel("Forgetting", "round", "aspect_ratio", "systematic error"),
-            _Panel("Denoising", "round", "aspect_ratio", "stochastic error"),
+            _Panel("Forgetting", "round", "aspect_ratio", "systematic"),
+            _Panel("Denoising", "round", "aspect_ratio", "stochastic"),
         ),
         claims.opposing_parts,
         "the values of p/n, 12 rounds, and 40 trials",
     ),
     "figure3": _Figure(
         "Spike strength",
-        figures.spike_strength,
+        figure_tables.spike_strength,
         (
-            _Panel("Risk against round, p/n = 2", "round", "spikes"),
-            _Panel("Self-training against ridge, p/n = 2", "spikes", "curve", log_axes="xy"),
+            _Panel(r"Risk against round, $\rho = 2$", "round", "spikes"),
+            _Panel(r"Self-training against ridge, $\rho = 2$", "spikes", "curve", log_axes="xy"),
         ),
         claims.strong_spikes,
         "p/n = 2, the spikes, tuning by theory, and 2,000 trials in (a) and 400 in (b)",
     ),
     "figure4": _Figure(
         "iGCV against the true risk",
-        figures.criteria,
+        figure_tables.criteria,
         (
-            _Panel("Round 2, against p/n", "aspect_ratio", "curve"),
-            _Panel("p/n = 2, against round", "round", "curve"),
+            _Panel("Against the aspect ratio, $t = 2$", "aspect_ratio", "curve"),
+            _Panel(r"Against round, $\rho = 2$", "round", "curve"),
         ),
         claims.consistent_criterion,
-        "the spike of 25, the exact ridgeless limit, round 2 and 16 trials in (a), p/n = 2 and 24 trials in (b)",
+        "the spike of 25, the exact ridgeless limit, round 2 and 16 trials in (a), "
+        "p/n = 2 and 24 trials in (b)",
     ),
     "figure5": _Figure(
         "Eigenvalues 1/i, with the first ten coefficients 1",
-        figures.power_law,
+        figure_tables.power_law,
         (_BY_RATIO, _BY_ROUND),
         claims.u_shape,
         "the p/n grid and rounds of (a), and 200 trials",
@@ -85,9 +90,9 @@ _FIGURES = {
     ),
     "theorem3_6": _Figure(
         "Filtering several spikes",
-        figures.several_spikes,
+        figure_tables.several_spikes,
         (
-            _Panel("Each spike's coefficient", "round", "spikes", "share of signal that survives"),
+            _Panel("Each spike's coefficient", "round", "spikes", "survival"),
             _Panel("Risk with all three spikes", "round", None),
         ),
         claims.spectral_filter,
@@ -102,15 +107,32 @@ numbers in the figure's CSV file. The seed is {seed}. The paper's CIFAR-10 appen
 """
 
 
-def reproduce(folder: str | os.PathLike[str], seed: int = 0) -> dict[str, bool]:
+def reproduce(
+    folder: str | os.PathLike[str],
+    seed: int = 0,
+    *,
+    figures: Iterable[str | int] | str | int | None = None,
+    titles: bool = True,
+    footnotes: bool = True,
+) -> dict[str, bool]:
     """Redraw the paper's linear figures, and check its claims against their numbers.
+
+    A terminal or notebook shows a progress bar. Anywhere else, standard error gets a line as each
+    figure is finished.
 
     Parameters
     ----------
     folder
-        Receives each figure as PNG, PDF and CSV, and report.md.
+        Receives each figure as PNG, PDF and CSV, and report.md on the figures that were drawn.
     seed
-        Of all the simulations.
+        Of all the simulations. A figure does not depend on which others are drawn.
+    figures
+        Some of "figure1" to "figure5" and "theorem3_6". The numbers 1 to 5 also serve. The default
+        is all six.
+    titles
+        Whether each figure and panel has a title. Without them, a panel keeps only its letter.
+    footnotes
+        Whether each figure says, below its panels, what its lines and points are.
 
     Returns
     -------
@@ -119,48 +141,73 @@ def reproduce(folder: str | os.PathLike[str], seed: int = 0) -> dict[str, bool]:
 
     Examples
     --------
-    >>> all(st.reproduce("figures").values())  # doctest: +SKIP
+    >>> all(st.reproduce("figures", figures=[1], titles=False).values())
     True
     """
-    seed, folder = check_count("seed", seed, low=0), Path(folder)
+    seed, folder, names = check_count("seed", seed, low=0), Path(folder), _chosen(figures)
     folder.mkdir(parents=True, exist_ok=True)
     report, outcomes = [_PREFACE.format(seed=seed)], {}
-    with progress_bar("Reproducing", len(_FIGURES)) as advance:
-        for name, figure in _FIGURES.items():
+    with progress_bar("Reproducing", len(names)) as advance:
+        for name in names:
+            figure = _FIGURES[name]
             table = figure.compute(seed)
             with atomic_path(folder / f"{name}.csv") as temporary:
                 table.to_csv(temporary, index=False)
-            _draw(table, figure, folder / name)
-            report += [
-                f"## {figure.title}\n\n![{name}]({name}.png)\n\nOur own choices: {figure.our_choices}.\n"
-            ]
-            report += ["| Claim | Evidence | Result |", "|---|---|---|"]
-            for claim, evidence, holds in [*figure.check(table), *claims.agreement(table)]:
-                report.append(
-                    f"| {claim} | {evidence} | {'holds' if holds else '**does not hold**'} |"
-                )
-                outcomes[f"{name}: {claim}"] = holds
-            report.append("")
+            canvas = _draw(table, figure, titles, footnotes)
+            for suffix in ("png", "pdf"):
+                save_figure(canvas, folder / f"{name}.{suffix}")
+
+            checked = [*figure.check(table), *claims.agreement(table)]
+            report.append(_report_section(name, figure, checked))
+            outcomes |= {f"{name}: {claim}": holds for claim, _, holds in checked}
             advance()
+            if not can_show_progress():
+                n_holding = sum(holds for *_, holds in checked)
+                print(f"{name}: {n_holding} of {len(checked)} claims hold.", file=sys.stderr)
     with atomic_path(folder / "report.md") as temporary:
         temporary.write_text("\n".join(report), encoding="utf-8")
     return outcomes
 
 
-def _draw(table: pd.DataFrame, figure: _Figure, stem: Path) -> None:
+def _chosen(wanted: Iterable[str | int] | str | int | None) -> list[str]:
+    """The names of the wanted figures, in the paper's order."""
+    if wanted is None:
+        return list(_FIGURES)
+    given = [wanted] if isinstance(wanted, str | int) else wanted
+    names = [f"figure{each}" if str(each).isdecimal() else each for each in given]
+    for name in names or [""]:
+        check_choice("Each of figures", name, _FIGURES)
+    return [name for name in _FIGURES if name in names]
+
+
+def _report_section(name: str, figure: _Figure, checked: list[tuple[str, str, bool]]) -> str:
+    lines = [
+        f"## {figure.title}\n",
+        f"![{name}]({name}.png)\n",
+        f"Our own choices: {figure.our_choices}.\n",
+        "| Claim | Evidence | Result |",
+        "|---|---|---|",
+    ]
+    for claim, evidence, holds in checked:
+        lines.append(f"| {claim} | {evidence} | {'holds' if holds else '**does not hold**'} |")
+    return "\n".join(lines) + "\n"
+
+
+def _draw(table: pd.DataFrame, figure: _Figure, titles: bool, footnotes: bool) -> Figure:
     canvas, axes = new_figure(2)
-    canvas.suptitle(figure.title)
-    canvas.supxlabel("Lines: theory. Points: simulation ± 2 standard errors.", fontsize="small")
+    if titles:
+        canvas.suptitle(figure.title)
+    if footnotes:
+        canvas.supxlabel("Lines: theory. Points: simulation ± 2 standard errors.", fontsize="small")
+    build = partial(make_case, covariance=figure.covariance)
     for letter, panel, ax in zip("ab", figure.panels, axes, strict=True):
-        build = partial(make_case, covariance=figure.covariance)
         plot_sweep(table[table["panel"] == letter], panel.x, panel.by, build=build, ax=ax)
-        ax.set_title(f"({letter}) {panel.title}", loc="left", fontsize="medium")
-        ax.set_ylabel(panel.y_label)
+        symbol_axes(ax, panel.x, panel.y)
+        title = f"({letter}) {panel.title}" if titles else f"({letter})"
+        ax.set_title(title, loc="left", fontsize="medium")
         ax.set(**{f"{axis}scale": "log" for axis in panel.log_axes})
         if "y" in panel.log_axes:
-            ax.yaxis.set(
-                major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=FormatStrFormatter("%g")
-            )
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            ax.yaxis.set_major_formatter(FormatStrFormatter("%g"))
             ax.yaxis.set_minor_formatter(NullFormatter())
-    for suffix in (".png", ".pdf"):
-        save_figure(canvas, stem.with_suffix(suffix))
+    return canvas

@@ -1,4 +1,4 @@
-"""The paper's claims, each checked against a figure's table. Each yields (claim, evidence, holds)."""
+"""The paper's claims, checked against a figure's table. Each yields (claim, evidence, holds)."""
 
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -10,18 +10,19 @@ from selftrain.checks import FloatArray
 
 Claims: TypeAlias = Iterator[tuple[str, str, bool]]
 
-N_SAMPLES = 500  # in every figure
+N_SAMPLES = 500  # Every figure uses this many rows.
 
 
 def agreement(table: pd.DataFrame) -> Claims:
     # The finite-size gap is about 2 / (p - n), which is 4% at p/n = 1.1, plus a few times 1 / n.
     ratios = table["aspect_ratio"].fillna(2) if "aspect_ratio" in table else 2
-    allowed = (
-        4 * table["standard_error"]
-        + (2 / (N_SAMPLES * (ratios - 1)) + 5 / N_SAMPLES) * table["theory"]
-    )
+    finite_size = 2 / (N_SAMPLES * (ratios - 1)) + 5 / N_SAMPLES
+    allowed = 4 * table["standard_error"] + finite_size * table["theory"]
     close = (table["simulated"] - table["theory"]).abs() <= allowed
-    claim = "Simulation meets theory, within four standard errors plus 1% and 2 / (p - n) for finite size"
+    claim = (
+        "Simulation meets theory, within four standard errors "
+        "plus 1% and 2 / (p - n) for finite size"
+    )
     widths = allowed / table["theory"]
     evidence = (
         f"{close.sum()} of {len(close)} points; that allows {widths.median():.0%} typically, "
@@ -69,9 +70,8 @@ def consistent_criterion(table: pd.DataFrame) -> Claims:
     truth, estimate = (
         table[table["curve"] == name].reset_index() for name in ("true risk", "iGCV estimate")
     )
-    gaps = (truth["simulated"] - estimate["simulated"]).abs() / np.hypot(
-        truth["standard_error"], estimate["standard_error"]
-    )
+    standard_errors = np.hypot(truth["standard_error"], estimate["standard_error"])
+    gaps = (truth["simulated"] - estimate["simulated"]).abs() / standard_errors
     yield (
         "iGCV tracks the true risk, within four standard errors",
         f"largest gap {gaps.max():.1f}",
@@ -108,4 +108,5 @@ def _is_u(risks: FloatArray) -> bool:
 
 
 def _minimum(risks: FloatArray) -> str:
-    return f"{risks[0]:.3f} at first, least {risks.min():.3f} at round {risks.argmin()}, {risks[-1]:.3f} at last"
+    least = f"least {risks.min():.3f} at round {risks.argmin()}"
+    return f"{risks[0]:.3f} at first, {least}, {risks[-1]:.3f} at last"

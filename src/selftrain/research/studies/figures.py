@@ -48,10 +48,10 @@ def error_parts(seed: int) -> pd.DataFrame:
         n_trials, bias = len(paths), paths.mean(axis=0) - problem.coef
         scatter = paths - paths.mean(axis=0)
         spreads = problem.covariance.squared_norm(scatter) * n_trials / (n_trials - 1)
-        # Each trial's first-order share in the squared bias, less what scatter adds to a finite mean.
-        biases = (
-            np.vecdot(bias + 2 * scatter, problem.covariance.multiply(bias)) - spreads / n_trials
-        )
+        # This is each trial's first-order share in the squared bias, less what the scatter adds to
+        # a mean of so few trials.
+        shares = np.vecdot(bias + 2 * scatter, problem.covariance.multiply(bias))
+        biases = shares - spreads / n_trials
         systematic.append(_by_round(curve.systematic, biases, aspect_ratio=ratio))
         stochastic.append(_by_round(curve.stochastic, spreads, aspect_ratio=ratio))
     return _panels(pd.concat(systematic), pd.concat(stochastic))
@@ -70,21 +70,16 @@ def spike_strength(seed: int) -> pd.DataFrame:
             ("tuned ridge", best_ridge(problem, 500).schedule),
         ]:
             risks = simulate_risk(problem, best, 400, seed, progress=False).risks
-            rivals.append(
-                _by_round(
-                    deterministic_risk(problem, best).total, risks, spikes=spike, curve=name
-                ).tail(1)
-            )
+            theory = deterministic_risk(problem, best).total
+            rivals.append(_by_round(theory, risks, spikes=spike, curve=name).tail(1))
     return _panels(by_round, pd.concat(rivals))
 
 
 def criteria(seed: int) -> pd.DataFrame:
     def run(ratio: float, n_rounds: int, n_trials: int) -> pd.DataFrame:
         case = make_case(aspect_ratio=ratio, n_rounds=n_rounds)
-        result, theory = (
-            simulate_igcv(*case, n_trials, seed, progress=False),
-            deterministic_risk(*case).total,
-        )
+        result = simulate_igcv(*case, n_trials, seed, progress=False)
+        theory = deterministic_risk(*case).total
         curves = {"true risk": result.risks, "iGCV estimate": result.igcv}
         return pd.concat(
             _by_round(theory, trials, aspect_ratio=ratio, curve=name)
@@ -105,18 +100,14 @@ def several_spikes(seed: int) -> pd.DataFrame:
         _by_round(curve.survival[:, j], paths[..., j], spikes=spike)
         for j, spike in enumerate(spikes)
     )
-    return _panels(
-        survival, _by_round(curve.total, simulate_risk(problem, schedule, 2000, seed).risks)
-    )
+    risks = simulate_risk(problem, schedule, 2000, seed).risks
+    return _panels(survival, _by_round(curve.total, risks))
 
 
 def _paths(problem: Problem, schedule: Schedule, seed: int, n_trials: int = 40) -> FloatArray:
     streams = np.random.SeedSequence(seed).spawn(n_trials)
-    return np.array(
-        run_tasks(
-            [partial(simulate_path, problem, schedule, stream) for stream in streams], n_jobs=1
-        )
-    )
+    tasks = [partial(simulate_path, problem, schedule, stream) for stream in streams]
+    return np.array(run_tasks(tasks, n_jobs=1))
 
 
 def _by_round(theory: FloatArray, trials: FloatArray, **settings: object) -> pd.DataFrame:
