@@ -146,7 +146,8 @@ def reproduce(
     """
     seed, folder, names = check_count("seed", seed, low=0), Path(folder), _chosen(figures)
     folder.mkdir(parents=True, exist_ok=True)
-    report, outcomes = [_PREFACE.format(seed=seed)], {}
+    report = [_PREFACE.format(seed=seed)]
+    outcomes: dict[str, bool] = {}
     with progress_bar("Reproducing", len(names)) as advance:
         for name in names:
             figure = _FIGURES[name]

@@ -65,7 +65,7 @@ def test_reproduce_fails_if_a_claim_does(second_holds, cli, monkeypatch):
     monkeypatch.setattr(
         st,
         "reproduce",
-        lambda *given: calls.append(given) or {"first": True, "second": second_holds},
+        lambda *given, **options: calls.append(given) or {"first": True, "second": second_holds},
     )
     out = cli("reproduce", "-o", "out", "--seed", 4, fails=not second_holds).out
     assert f"{1 + second_holds} of 2 claims hold" in out
@@ -173,3 +173,45 @@ def test_a_sweep_removes_only_its_own_points(cli):
     others = set(folder.iterdir())
     cli("sweep", "spikes=5,9", "-o", "out.csv")
     assert set(folder.iterdir()) == others
+
+
+def test_hard_labels_add_error_rates_to_the_table_and_the_numbers(cli):
+    out = cli("simulate", "--hard-labels", "yes,no,no", "-o", "risk.csv", "--plot", "risk.svg").out
+    case = st.make_case(hard_labels=[True, False, False])
+    table, expected = pd.read_csv("risk.csv"), st.deterministic_risk(*case).error_rate
+    assert_allclose(table["theory_error_rate"], expected)
+    assert_allclose(
+        table["simulated_error_rate"], st.simulate_risk(*case, 200, 0).error_rates.mean(axis=0)
+    )
+    assert f"Least error rate: {expected.min():.4g} in round {expected.argmin()}" in out
+    assert ">error rate<" in Path("risk.svg").read_text("utf-8")
+    assert "Error rate" in cli("simulate", "--error-rates").out
+    assert "Error rate" not in cli("simulate").out
+    assert "yes or no" in cli("simulate", "--hard-labels", "maybe", fails=True).err
+
+
+def test_a_sweep_draws_its_picture_and_refuses_an_unreadable_one_before_any_work(cli):
+    cli("sweep", "hard_labels=yes,yes/no/no", "rounds=2", "-o", "out.csv", "--plot", "out.svg")
+    assert pd.read_csv("out.csv")["simulated_error_rate"].notna().sum() == 6
+    assert ">error rate<" in Path("out.svg").read_text("utf-8")
+    for settings, message in [
+        (["ridge=0:1:20", "n=10:30:13"], "13 panels"),
+        (["ridge=0,1", "--plot-against", "n"], "x-axis must be one of 'round', 'ridge'"),
+    ]:
+        assert (
+            message in cli("sweep", *settings, "-o", "new.csv", "--plot", "a.png", fails=True).err
+        )
+    assert sorted(path.name for path in Path().iterdir()) == ["out.csv", "out.svg"]
+
+
+def test_reproduce_draws_only_what_is_picked(cli, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("selftrain.reproduction.save_figure", lambda *given: drawn.append(given))
+    result = cli("reproduce", "-o", "out", "--figures", 1, "--no-titles", "--no-footnotes")
+    assert result.err == "figure1: 4 of 4 claims hold.\n"
+    assert [path.name for _, path in drawn] == ["figure1.png", "figure1.pdf"]
+    figure = drawn[0][0]
+    assert not figure.texts
+    assert [ax.get_title("left") for ax in figure.axes] == ["(a)", "(b)"]
+    assert "'theorem3_6'" in cli("reproduce", "-o", "other", "--figures", "1,9", fails=True).err
+    assert not Path("other").exists()

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import selftrain as st
 from selftrain.plots.canvas import new_figure, save_figure
+from selftrain.plots.sweeps import choose_layout, draw_sweep
 
 
 @pytest.fixture
@@ -83,7 +84,7 @@ def test_each_curve_is_the_one_that_its_label_names():
     assert_allclose(drawn["stochastic (noise)"], theory.stochastic)
     assert_allclose(drawn["iGCV"], criteria.igcv.mean(axis=0))
     assert_allclose(drawn["leave-one-out"], criteria.loo.mean(axis=0))
-    assert_allclose(drawn["round 2"], theory.survival[2, ::-1])
+    assert_allclose(drawn["t = 2"], theory.survival[2, ::-1])
 
 
 def test_theory_with_ridge_has_no_break(ax):
@@ -115,7 +116,7 @@ def test_the_legend_lists_only_what_is_drawn():
     st.plot_sweep(
         st.sweep({"spikes": [5.0, 5.00001], "n_rounds": 2}, n_trials=0), by="spikes", ax=theory_only
     )
-    assert legend(theory_only) == ["spike = 5", "spike = 5.00001"]
+    assert legend(theory_only) == ["s = 5", "s = 5.00001"]
     assert [handle.get_marker() for handle in theory_only.get_legend().legend_handles] == [
         "None",
         "None",
@@ -137,3 +138,60 @@ def test_labels_stay_text(ax, tmp_path):
         st.plot_risk(st.deterministic_risk(*st.make_case()), label=label, ax=ax)
     save_figure(ax.figure, tmp_path / "risk.svg")
     assert all(f">{label}</text>" in (tmp_path / "risk.svg").read_text("utf-8") for label in labels)
+
+
+def test_error_rates_are_drawn_in_place_of_risks():
+    settings = {"n_samples": 30, "n_rounds": 2, "hard_labels": True}
+    case, (_, (curves, swept)) = st.make_case(**settings), new_figure(2)
+    theory, simulated = st.deterministic_risk(*case), st.simulate_risk(*case, 5, 0)
+    line, ring, points = st.plot_error_rate(theory, simulated, ax=curves).lines
+    assert_allclose(line.get_ydata(), theory.error_rate)
+    assert_allclose(ring.get_xydata(), [[theory.error_rate.argmin(), theory.error_rate.min()]])
+    assert_allclose(points.get_ydata(), simulated.error_rates.mean(axis=0))
+
+    table = st.sweep(settings | {"ridge": [0.1, 1]}, n_trials=5).query("round == 1")
+    line, points, *_ = st.plot_sweep(table, "ridge", y="error_rate", ax=swept).lines
+    assert len(line.get_ydata()) > 50
+    assert_allclose(line.get_ydata()[[0, -1]], table["theory_error_rate"])
+    assert_allclose(points.get_ydata().astype(float), table["simulated_error_rate"])
+    with pytest.raises(ValueError, match="error_rates=True"):
+        st.plot_sweep(st.sweep({}, n_trials=0), y="error_rate")
+
+
+def test_theory_has_one_colour_and_no_marker_hides_a_point():
+    _, (risk, parts, shared) = new_figure(3)
+    theory = st.deterministic_risk(*st.make_case())
+    line, ring = st.plot_risk(theory, ax=risk).lines
+    assert ring.get_fillstyle() == "none"
+    table = st.sweep({"rows": ["gaussian", "rademacher"], "n_samples": 9}, n_trials=3)
+    st.plot_sweep(table, by="rows", ax=shared)
+    assert legend(shared) == ["theory", "gaussian", "rademacher"]
+    totals = [line, st.plot_parts(theory, ax=parts).lines[0], shared.lines[0]]
+    assert len({each.get_color() for each in totals}) == 1
+    places = [bars[0].get_transform().transform((0, 1))[0] for bars in shared.containers]
+    assert places[1] - places[0] >= shared.containers[0][0].get_markersize()
+    assert shared.get_ylim()[1] > (table["simulated"] + 2 * table["standard_error"]).max()
+
+
+def test_axes_have_symbols_but_a_users_column_stays_text(ax):
+    table = st.sweep({"ridge": [0.1, 1], "n_rounds": 0}, n_trials=0)
+    assert st.plot_sweep(table, "ridge", ax=ax).get_xlabel() == r"ridge $\lambda$"
+    st.plot_sweep(table.rename(columns={"ridge": "$cost$"}), "$cost$", ax=ax)
+    assert (ax.xaxis.label.get_parse_math(), ax.yaxis.label.get_parse_math()) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("grid", "layout", "n_panels"),
+    [
+        ({"spikes": [5]}, ("round", None, []), 1),
+        ({"spikes": [5, 9], "chain": ["fresh", "keep-real"]}, ("round", "spikes", ["chain"]), 2),
+        ({"spikes": [5, 9], "ridge": [0.01, 0.1, 1, 10]}, ("ridge", "round", ["spikes"]), 2),
+        ({"spikes": [5, 9], "ridge": [0, 1, 2], "n_rounds": [0]}, ("ridge", "spikes", []), 1),
+        ({"spikes": [[5, 2], [9, 1]], "n_rounds": [1, 2]}, ("round", "spikes", ["n_rounds"]), 2),
+    ],
+)
+def test_a_whole_sweep_is_laid_out_by_what_it_varies(grid, layout, n_panels):
+    assert choose_layout(grid) == layout
+    table = st.sweep({"n_rounds": 1} | grid, n_trials=0)
+    figure = draw_sweep(table, choose_layout(grid), st.make_case)
+    assert [bool(ax.lines) for ax in figure.axes] == [True] * n_panels

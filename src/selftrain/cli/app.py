@@ -17,8 +17,10 @@ from selftrain import __version__
 from selftrain.cli.evaluate import evaluate
 from selftrain.cli.fit import fit
 from selftrain.cli.predict import example, predict
-from selftrain.cli.research import reproduce, simulate, sweep
+from selftrain.cli.reproduce import reproduce
+from selftrain.cli.simulate import simulate
 from selftrain.cli.suggest import suggest
+from selftrain.cli.sweep import sweep
 from selftrain.cli.terminal import say
 from selftrain.output import remove_unfinished
 

@@ -85,7 +85,12 @@ def plot_sweep(
         _draw_theory(ax, curves[0], x, tracer, unused_colour(ax)).set_label("theory")
         shifts = _MARKER_SIZE * (np.arange(len(curves)) - (len(curves) - 1) / 2)
         for curve, name, marker, shift in zip(curves, names, cycle(_MARKERS), shifts):
-            _draw_simulation(ax, curve, x, name, unused_colour(ax), marker, shift)
+            before = set(ax.get_children())
+            _draw_simulation(ax, curve, x, name, unused_colour(ax), marker)
+            # The points move only once drawn, because the axes take their limits from unmoved ones.
+            sideways = ScaledTranslation(shift / 72, 0, ax.figure.dpi_scale_trans)
+            for artist in set(ax.get_children()) - before:
+                artist.set_transform(ax.transData + sideways)
         return show_legend(ax)
     for curve, name, marker in zip(curves, names, cycle(_MARKERS)):
         color = unused_colour(ax)
@@ -135,14 +140,11 @@ def _draw_theory(ax: Axes, curve: "DataFrame", x: str, tracer: Tracer, color: st
 
 
 def _draw_simulation(
-    ax: Axes, curve: "DataFrame", x: str, label: str, color: str, marker: str, shift: float = 0.0
+    ax: Axes, curve: "DataFrame", x: str, label: str, color: str, marker: str
 ) -> bool:
-    """Draw the points, moved to the right by `shift` points. Return whether there was any mean."""
+    """Return whether there was any mean to draw."""
     shown = curve.iloc[:: 1 + len(curve) // _MOST_MARKERS] if x == "round" else curve
     style: dict[str, Any] = {"color": color, "markersize": _MARKER_SIZE, "linestyle": "none"}
-    if shift:
-        inches = ScaledTranslation(shift / 72, 0, ax.figure.dpi_scale_trans)
-        style["transform"] = ax.transData + inches
     has_median = shown["median"].notna() if "median" in shown else np.full(len(shown), False)
     if has_median.any():
         ax.plot(shown[x][has_median], shown["median"][has_median], marker="x", **style)

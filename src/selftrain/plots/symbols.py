@@ -37,9 +37,9 @@ _LEGEND_NAMES = {
 def symbol_axes(ax: Axes | None, x: str, y: str) -> Axes:
     """`ax`, or new axes. A quantity of the paper gets its symbol, and any other name stays text."""
     ax = labelled_axes(ax, x, y)
-    for name, set_label in [(x, ax.set_xlabel), (y, ax.set_ylabel)]:
+    for name, axis in [(x, ax.xaxis), (y, ax.yaxis)]:
         if name in _AXIS_LABELS:
-            set_label(_AXIS_LABELS[name], parse_math=True)
+            axis.set_label_text(_AXIS_LABELS[name], parse_math=True)
     return ax
 
 

@@ -1,4 +1,3 @@
-import doctest
 import json
 import os
 from pathlib import Path
@@ -191,8 +190,7 @@ def test_reproduce_writes_figures_numbers_and_checked_claims(tmp_path, monkeypat
     # Two figures take nearly all the time. Their claims allow for the number of trials.
     monkeypatch.setattr(figures, "POWER_LAW_TRIALS", figures.POWER_LAW_TRIALS // 4)
     monkeypatch.setattr(figures, "CRITERIA_TRIALS", {"by ratio": 6, "by round": 8})
-    (example,) = doctest.DocTestParser().get_examples(st.reproduce.__doc__)
-    assert eval(example.source, {"st": st}) is True
+    assert all(st.reproduce("figures").values())
     for name in [*(f"figure{number}" for number in range(1, 6)), "theorem3_6"]:
         assert both_panels_show_data(f"figures/{name}.png")
         assert b"/FontFile2" in Path(f"figures/{name}.pdf").read_bytes()  # TrueType text
