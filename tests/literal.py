@@ -1,10 +1,11 @@
 """The algorithm, written slowly and literally, with nothing from selftrain."""
 
 import numpy as np
+from scipy.special import exprel
 
 
 def fit(X, y, penalty):
-    """Ridge as least squares on extra rows, through the pseudo-inverse. Works on stacks of designs."""
+    """Ridge as least squares on extra rows, by the pseudo-inverse. Works on stacks of designs."""
     p = X.shape[-1]
     if np.any(penalty):
         X = np.concatenate(
@@ -12,6 +13,13 @@ def fit(X, y, penalty):
         )
         y = np.concatenate([y, np.zeros((*y.shape[:-1], p))], axis=-1)
     return np.matvec(np.linalg.pinv(X, rtol=1e-13), y)
+
+
+def flow(X, y, penalty, time):
+    """Gradient flow from 0 on half of ``|y - Xb|^2 + penalty |b|^2``, in its eigenbasis."""
+    curvatures, vectors = np.linalg.eigh(X.mT @ X + penalty * np.eye(X.shape[-1]))
+    gains = time * exprel(-time * curvatures)  # (1 - exp(-time x)) / x
+    return np.matvec(vectors, gains * np.vecmat(np.vecmat(y, X), vectors))
 
 
 def root(matrix):
@@ -90,7 +98,7 @@ def held_out_error(X, y, weights, groups, batches, ridge, student_ridge, interce
 
 
 def estimates_of_fits(problem, fits, n_trials, rng):
-    """Each listed fit's coefficients, (trials, fits, p). It reads the objects' attributes and nothing more."""
+    """Each listed fit's coefficients, (trials, fits, p). It reads attributes and nothing more."""
     p, drawn = problem.n_features, {}
 
     def once(key, make):
@@ -103,8 +111,7 @@ def estimates_of_fits(problem, fits, n_trials, rng):
         return once(rows, lambda: rng.normal(size=(n_trials, rows.n_samples, p)) @ root(matrix))
 
     def labels_of(rows, labelling):
-        teacher = problem.coef if labelling.teacher is None else labelling.teacher
-        coef = teacher if isinstance(teacher, np.ndarray) else estimate(teacher)
+        coef = problem.coef if labelling.teacher is None else estimate(labelling.teacher)
         std = problem.noise_std if labelling.noise_std is None else labelling.noise_std
         noise = once(labelling, lambda: rng.normal(size=(n_trials, rows.n_samples)))
         return np.matvec(rows_of(rows), coef) + std * noise
@@ -114,23 +121,32 @@ def estimates_of_fits(problem, fits, n_trials, rng):
         y = np.hstack(
             [sum(w * labels_of(b.rows, key) for key, w in b.weights.items()) for b in each.batches]
         )
+        weights = np.repeat(each.weights, [batch.rows.n_samples for batch in each.batches])
+        start = np.zeros(p) if each.toward is None else estimate(each.toward)
+        roots = np.sqrt(weights / weights.sum())
+        X, y = X * roots[:, None], (y - np.matvec(X, start)) * roots
+        minimise = fit if each.time is None else lambda *given: flow(*given, each.time)
         if each.features:
             m = each.features.n_features
             F = once(each.features, lambda: rng.normal(size=(n_trials, m, p)) / np.sqrt(m))
-            return np.vecmat(fit(X @ F.mT, y, X.shape[1] * each.ridge), F)
+            return start + np.vecmat(minimise(X @ F.mT, y, each.ridge), F)
         shown = np.isfinite(np.broadcast_to(each.ridge, p))
-        return fit(X * shown, y, X.shape[1] * np.where(shown, each.ridge, 0))
+        return start + minimise(X * shown, y, np.where(shown, each.ridge, 0))
 
     def estimate(each):
-        return once(each, lambda: solve(each))
+        if isinstance(each, np.ndarray):
+            return each
+        if hasattr(each, "batches"):
+            return once(each, lambda: solve(each))
+        return sum(weight * estimate(term) for term, weight in each.weights.items())
 
     return np.stack([estimate(each) for each in fits], axis=1)
 
 
 def fixed_point(problem, fits, least_ridge=0.0):
-    """The cross-risks by plain iteration of the equations in docs/fixed-point.md, for diagonal covariances.
+    """The cross-risks by plain iteration of the equations in docs/fixed-point.md.
 
-    Teachers must be listed before their students.
+    Covariances must be diagonal, and teachers must be listed before their students.
     """
     p, beta = problem.n_features, problem.coef
     labellings = list(

@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 import selftrain as st
 from selftrain import checks
 from selftrain.parallel import run_tasks, stop_if_interrupted
+from selftrain.research.simulation.experiment import make_experiment
 from selftrain.research.simulation.trials import plan_trials, run_trials
 from selftrain.research.simulation.triangular import TriangularSampler
 
@@ -65,7 +66,7 @@ def test_tasks_use_the_threads_that_are_asked_for_and_available(n_jobs, n_thread
 @pytest.mark.parametrize(("room", "n_threads"), [(1.9, 1), (2.5, 2), (99, 3)])
 def test_no_more_chunks_run_at_once_than_fit_in_memory(room, n_threads, monkeypatch):
     problem, schedule = st.make_case(n_samples=1000)
-    plan = plan_trials(TriangularSampler(problem, schedule.rounds(problem)), 6)
+    plan = plan_trials(TriangularSampler(make_experiment(problem, schedule)), 6)
     monkeypatch.setattr(checks, "free_memory", lambda: room * 8 * plan.chunk_floats)
     before, together = threading.active_count(), threading.Barrier(n_threads, timeout=PATIENCE)
 

@@ -26,6 +26,7 @@ from .research.risk import simulate_risk as simulate_risk
 from .research.settings.chains import make_chain as make_chain
 from .research.settings.covariance import Covariance as Covariance
 from .research.settings.fits import Fit as Fit
+from .research.settings.fits import FitSum as FitSum
 from .research.settings.fits import Labels as Labels
 from .research.settings.fits import RandomFeatures as RandomFeatures
 from .research.settings.fits import Rows as Rows

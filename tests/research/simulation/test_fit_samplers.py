@@ -9,16 +9,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import selftrain as st
-from selftrain.research.simulation import explicit_fits
+from selftrain.research.simulation import explicit, triangular
 
 SEEDED = settings(max_examples=15, derandomize=True, deadline=None, database=None)
 
 
 def assert_literal_law(problem, fits, methods, n_trials=500):
     def features(risks):
-        return np.hstack([risks, np.diff(risks)]).round(
-            4
-        )  # differences see what fits share; rounding hides exact zeros
+        # Differences see what fits share, and rounding hides exact zeros.
+        return np.hstack([risks, np.diff(risks)]).round(4)
 
     expected = features(
         problem.risk(literal.estimates_of_fits(problem, fits, n_trials, np.random.default_rng(1)))
@@ -42,6 +41,31 @@ def test_any_fits_have_the_literal_law(recipe):
 @given(random_fits.recipes(plain=True))
 def test_matrix_free_fits_have_the_literal_law(recipe):
     assert_literal_law(*random_fits.build(recipe), ["matrix-free"])
+
+
+@settings(SEEDED, max_examples=10)
+@given(random_fits.recipes(extras=True))
+def test_sums_starts_weights_and_times_have_the_literal_law(recipe):
+    assert_literal_law(*random_fits.build(recipe), ["triangular", "direct"], n_trials=300)
+
+
+@settings(SEEDED, max_examples=4)
+@given(random_fits.recipes(plain=True, extras=True))
+def test_so_they_do_in_the_matrix_free_sampler(recipe):
+    assert_literal_law(*random_fits.build(recipe), ["matrix-free"], n_trials=100)
+
+
+def test_error_rates_on_a_matrix_count_its_own_rows(rng):
+    X = rng.exponential(size=(30, 4)) ** 3
+    problem, fit = (
+        st.Problem(st.Covariance.from_data(X), [1, -1, 0, 1]),
+        st.Fit(st.Rows(3).labelled()),
+    )
+    centred = X - X.mean(axis=0)
+    for seed in range(5):
+        (estimate,) = st.simulate_path(problem, fit, seed, rows=X)
+        wrong = np.sign(centred @ estimate) != np.sign(centred @ problem.coef)
+        assert st.simulate_risk(problem, fit, 1, seed, rows=X).error_rates[0, 0] == wrong.mean()
 
 
 def test_like_sets_of_rows_share_nothing(rng):
@@ -88,10 +112,10 @@ def test_fits_on_the_same_rows_obey_the_resolvent_identity(method, n, n_ridges, 
 )
 def test_rows_are_drawn_and_factorised_once(chain, n_draws, n_factors, monkeypatch):
     calls = []
-    for name in ("draw_triangular", "cholesky_solver"):
-        original = getattr(explicit_fits, name)
+    for module, name in [(triangular, "draw_triangular"), (explicit, "cholesky_solver")]:
+        original = getattr(module, name)
         monkeypatch.setattr(
-            explicit_fits, name, lambda *given, f=original: calls.append(f.__name__) or f(*given)
+            module, name, lambda *given, f=original: calls.append(f.__name__) or f(*given)
         )
     st.simulate_risk(
         *st.make_case(n_samples=10, n_rounds=5, ridge=0.1, chain=chain), 1, 0, "triangular"

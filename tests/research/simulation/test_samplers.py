@@ -117,15 +117,15 @@ def test_matrix_free_solves_the_equations_of_a_given_design(
             self.span = Span(1, 4, p)
             self.solver = RidgeSolver(Z, arguments[3] if ridge else 0)
 
-        def draw_noise(self):
-            return self.reveal(self.solver.solve(noise)[None])
+        def draw_noise(self, std):
+            return self.reveal(self.solver.solve(std * noise)[None])
 
         def reveal(self, vectors):
             return self.span.absorb(vectors)
 
-        def apply(self, coordinates):
+        def scatter(self, coordinates, kept, lost):
             vector = self.span.expand(coordinates)[0]
-            return self.reveal((vector - self.solver.solve(Z @ vector))[None])
+            return self.reveal((vector - self.solver.solve(Z @ vector) / kept)[None])
 
     monkeypatch.setattr(matrix_free, "RidgeResolvent" if ridge else "Projector", GivenDesign)
     problem = st.Problem(st.Covariance.power_law(p, exponent), rng.normal(size=p))
@@ -219,6 +219,16 @@ def test_a_spike_of_1e150_acts_as_any_overwhelming_one(settings, methods):
     expected = risks(1e7, "direct", 1)  # within 1e-6 of the limit, and far from any rounding error
     for method in methods:
         assert stats.ks_2samp(risks(1e150, method, 2), expected).pvalue.min() > 1e-3, method
+
+
+@pytest.mark.parametrize("method", ALL)
+def test_a_huge_ridge_leaves_the_direction_of_the_estimate(method):
+    def error_rates(ridge, method, seed):
+        problem, schedule = st.Problem(SPIKES, COEF), st.Schedule(1, 7, ridge)
+        return st.simulate_risk(problem, schedule, 2000, seed, method).error_rates
+
+    expected = error_rates(1e6, "direct", 1)
+    assert stats.ks_2samp(error_rates(1e20, method, 2), expected).pvalue.min() > 1e-3
 
 
 def test_spikes_too_strong_to_rotate_are_refused():

@@ -88,11 +88,7 @@ def test_known_values_with_other_features():
 
 
 def finite_cross(problem, fits):
-    try:
-        cross = st.deterministic_risk(problem, fits).cross
-    except ValueError as error:
-        assume("share their null space" not in str(error))
-        raise
+    cross = st.deterministic_risk(problem, fits).cross
     assume(np.isfinite(cross).all())
     return cross
 
@@ -225,6 +221,24 @@ def test_ridgeless_random_features_at_their_thresholds():
     assert_allclose(
         [risk(300, 200), risk(300, 500), risk(200, 300, noise_std=0)], [0.5, 0.5, 0], atol=1e-14
     )
+
+
+@pytest.mark.parametrize("width", [5, 11, 17], ids=["least squares", "two layers", "wide"])
+@pytest.mark.parametrize("n_first", [2, 9], ids=["interpolated", "overdetermined"])
+def test_ridgeless_features_with_several_null_spaces_are_the_limit_of_a_ridge(width, n_first):
+    index = np.arange(14)
+    problem = st.Problem(st.Covariance.power_law(14, 1), np.cos(index), noise_std=0.5)
+    narrow = st.Rows(n_first, st.Covariance.diagonal(np.where(index < 4, 2.0, 0)))
+    broad = st.Rows(4, st.Covariance.diagonal(np.where(index > 1, 1.0, 0)))
+    features, batches = st.RandomFeatures(width), (narrow.labelled(), broad.labelled())
+
+    def fits(ridge):
+        teacher = st.Fit(*batches, ridge=ridge, features=features)
+        return [teacher, st.Fit(st.Rows(30).labelled(teacher), ridge=0.1, features=features)]
+
+    # A ridge of 1e-7 moves the risk by up to 1e-4 of itself.
+    limit = st.deterministic_risk(problem, fits(0)).cross
+    assert_allclose(limit, literal.fixed_point(problem, fits(1e-7)), rtol=1e-3)
 
 
 def test_covariances_that_share_eigenvectors_may_be_given_densely(rng):

@@ -1,7 +1,11 @@
-"""Rows, their labels and the fits to them: a description of an experiment. Nothing is drawn here."""
+"""Rows, their labels and the fits to them. They describe an experiment; nothing is drawn here."""
 
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Real
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +13,55 @@ from numpy.typing import ArrayLike
 from selftrain.checks import FloatArray, check_floats, check_number
 from selftrain.research.settings.covariance import Covariance, check_covariance, check_size
 from selftrain.research.settings.schedule import check_weight
+
+Term = TypeVar("Term")
+Sum = TypeVar("Sum", bound="_Linear[Any, Any]")
+
+
+class _Linear(ABC, Generic[Term, Sum]):
+    """The arithmetic of things that combine linearly, into a weight for each of their terms."""
+
+    __array_ufunc__ = None  # so that a NumPy number leaves `number * self` to this class
+
+    @abstractmethod
+    def _terms(self) -> dict[Term, float]: ...
+
+    @abstractmethod
+    def _with_terms(self, weights: dict[Term, float]) -> Sum: ...
+
+    @abstractmethod
+    def _check_addend(self, other: object) -> None: ...
+
+    def __add__(self, other: "_Linear[Term, Sum]") -> Sum:
+        self._check_addend(other)
+        weights = dict(self._terms())
+        for term, weight in other._terms().items():
+            weights[term] = weights.get(term, 0.0) + weight
+        return self._with_terms(weights)
+
+    def __radd__(self, other: Any) -> Sum:
+        is_start_of_sum = isinstance(other, int) and other == 0
+        if not is_start_of_sum:
+            self._check_addend(other)  # which refuses it, or its own `+` would have run
+        return self._with_terms(self._terms())
+
+    def __mul__(self, factor: float) -> Sum:
+        factor = check_weight("A weight", factor)
+        return self._with_terms({term: factor * weight for term, weight in self._terms().items()})
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Sum:
+        if check_weight("A divisor", divisor) == 0:
+            raise ValueError(f"{self!r} cannot be divided by 0.")
+        return self * (1 / divisor)
+
+    def __neg__(self) -> Sum:
+        return self * -1
+
+    def __sub__(self, other: "_Linear[Term, Sum]") -> Sum:
+        self._check_addend(other)
+        return self + -other
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,16 +91,17 @@ class Rows:
         check_covariance("covariance", self.covariance)
 
     def labelled(
-        self, teacher: "Fit | ArrayLike | None" = None, noise_std: float | None = None
+        self, teacher: "Fit | FitSum | ArrayLike | None" = None, noise_std: float | None = None
     ) -> "Labels":
         """Label these rows. Each call draws new noise.
 
         Parameters
         ----------
         teacher
-            An earlier fit, a vector of coefficients, or None for the true coefficients.
+            An earlier fit, a sum of fits, a vector of coefficients, or None for the true ones.
         noise_std
-            Of the noise on the labels. The default is the problem's for real labels, and 0 for a teacher's.
+            Of the noise on the labels. The default is the problem's for real labels, and 0 for a
+            teacher's.
 
         Returns
         -------
@@ -62,25 +116,20 @@ class Rows:
             noise_std = check_number("noise_std", noise_std)
         elif teacher is not None:
             noise_std = 0.0
-        if isinstance(teacher, Labels | Rows | Real):
-            raise ValueError(
-                f"teacher must be a Fit, a vector of coefficients or None; got {teacher!r}."
-            )
-        source = teacher if isinstance(teacher, Fit | None) else check_floats("teacher", teacher, 1)
-        return Labels(self, {Labelling(source, noise_std): 1.0})
+        return Labels(self, {Labelling(_check_estimate("teacher", teacher), noise_std): 1.0})
 
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
-    """One call of `Rows.labelled`, and so one draw of noise. None stands for the problem's own value."""
+    """One call of `Rows.labelled`, and so one draw of noise. None stands for the problem's own."""
 
-    teacher: "Fit | FloatArray | None"
+    teacher: "Fit | FitSum | FloatArray | None"
     noise_std: float | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Labels:
-    """Labels of some rows, as `Rows.labelled` returns them. Those of the same rows combine linearly.
+class Labels(_Linear[Labelling, "Labels"]):
+    """Labels of some rows, from `Rows.labelled`. Those of the same rows combine linearly.
 
     Attributes
     ----------
@@ -100,41 +149,19 @@ class Labels:
     rows: Rows
     weights: dict[Labelling, float]
 
-    __array_ufunc__ = None  # so that a NumPy number leaves `number * labels` to this class
+    def _terms(self) -> dict[Labelling, float]:
+        return self.weights
 
-    def __add__(self, other: "Labels") -> "Labels":
+    def _with_terms(self, weights: dict[Labelling, float]) -> "Labels":
+        return Labels(self.rows, weights)
+
+    def _check_addend(self, other: object) -> None:
         if not isinstance(other, Labels):
             raise ValueError(f"Labels can be added only to other labels; got {other!r}.")
         if other.rows is not self.rows:
             raise ValueError(
                 "Only labels of the same Rows can be added. To fit both, write Fit(first, second)."
             )
-        weights = dict(self.weights)
-        for labelling, weight in other.weights.items():
-            weights[labelling] = weights.get(labelling, 0.0) + weight
-        return Labels(self.rows, weights)
-
-    def __radd__(self, other: "Labels | int") -> "Labels":
-        return self if isinstance(other, int) and other == 0 else self + other  # type: ignore[operator]  # sum() starts at 0
-
-    def __mul__(self, factor: float) -> "Labels":
-        factor = check_weight("The weight of labels", factor)
-        return Labels(
-            self.rows, {labelling: factor * weight for labelling, weight in self.weights.items()}
-        )
-
-    __rmul__ = __mul__
-
-    def __truediv__(self, divisor: float) -> "Labels":
-        if check_weight("The divisor of labels", divisor) == 0:
-            raise ValueError("Labels cannot be divided by 0.")
-        return self * (1 / divisor)
-
-    def __neg__(self) -> "Labels":
-        return self * -1
-
-    def __sub__(self, other: "Labels") -> "Labels":
-        return self + -other
 
     def __repr__(self) -> str:
         return f"Labels({self.rows.n_samples} rows)"
@@ -142,7 +169,7 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class RandomFeatures:
-    """One draw of a standard Gaussian m x p matrix F. A fit that uses it sees ``X F' / sqrt(m)`` in place of X.
+    """One draw of a standard Gaussian m x p matrix F, which turns rows X into ``X F' / sqrt(m)``.
 
     Parameters
     ----------
@@ -161,33 +188,69 @@ class RandomFeatures:
         vars(self).update(n_features=check_size("n_features", self.n_features))
 
 
+class _Coefficients(_Linear["Fit", "FitSum"]):
+    """A fit or a sum of fits."""
+
+    def _with_terms(self, weights: dict["Fit", float]) -> "FitSum":
+        return FitSum(weights)
+
+    def _check_addend(self, other: object) -> None:
+        if not isinstance(other, _Coefficients):
+            raise ValueError(f"A fit can be added only to other fits; got {other!r:.200}.")
+
+
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Fit:
-    """The minimiser of ``|y - Xb|^2 / n + ridge |b|^2`` over one or more batches of labelled rows.
+class Fit(_Coefficients):
+    """The minimiser of ``|y - Xb|^2 / n + ridge |b - toward|^2`` over batches of labelled rows.
+
+    Fits combine linearly: ``0.5 * first + 0.5 * second`` is a `FitSum`.
 
     Parameters
     ----------
     *batches
         Results of `Rows.labelled`, or combinations of them. n is their total number of rows.
     ridge
-        A number, or one for each feature, where inf hides a feature. 0 gives the minimum-norm fit.
+        A number, or one for each feature, where inf hides a feature. With 0, the fit is the
+        minimiser that is nearest to `toward`.
     features
-        Random features to fit in place of the problem's. The ridge must then be one number.
+        Random features F to fit in place of the problem's. The fit is then ``toward + F' w /
+        sqrt(m)``, and the ridge, which must be one number, multiplies ``|w|^2``.
+    toward
+        An earlier fit, a sum of fits or a vector of coefficients. None means 0. A hidden feature
+        keeps the coefficient that it has there.
+    weights
+        One for each batch, each at least 0. A weight of 2 is the same as giving the batch twice, so
+        n is the weighted number of rows, and only the ratios matter.
+    time
+        Stop early. The fit is then where gradient flow on half of the loss has come after this
+        time, starting from `toward`. It is right to 1e-6 of the way that it has come. The features
+        that are not hidden must share one ridge. None or inf runs to the minimum.
 
     Examples
     --------
     >>> real = st.Rows(100).labelled()
-    >>> teacher = st.Fit(real)
-    >>> st.Fit(real, st.Rows(150).labelled(teacher), ridge=0.01)
-    Fit(100 + 150 rows, ridge=0.01)
+    >>> teacher = st.Fit(real, time=20)
+    >>> st.Fit(real, st.Rows(150).labelled(teacher), ridge=0.01, weights=[1, 0.3])
+    Fit(100 + 0.3 x 150 rows, ridge=0.01)
+    >>> st.Fit(st.Rows(100).labelled(), ridge=0.05, toward=teacher)
+    Fit(100 rows, ridge=0.05, toward a fit)
     """
 
     batches: tuple[Labels, ...] = field(init=False)
     ridge: float | FloatArray = field(init=False)
     features: RandomFeatures | None = field(init=False)
+    toward: "Fit | FitSum | FloatArray | None" = field(init=False)
+    weights: tuple[float, ...] = field(init=False)
+    time: float | None = field(init=False)
 
     def __init__(
-        self, *batches: Labels, ridge: ArrayLike = 0.0, features: RandomFeatures | None = None
+        self,
+        *batches: Labels,
+        ridge: ArrayLike = 0.0,
+        features: RandomFeatures | None = None,
+        toward: "Fit | FitSum | ArrayLike | None" = None,
+        weights: ArrayLike | None = None,
+        time: float | None = None,
     ) -> None:
         if not batches or not all(isinstance(batch, Labels) for batch in batches):
             given = ", ".join(type(batch).__name__ for batch in batches) or "nothing"
@@ -201,13 +264,96 @@ class Fit:
         penalty = _check_ridge(ridge)
         if features and np.ndim(penalty):
             raise ValueError("ridge must be one number in a fit with random features.")
-        vars(self).update(batches=batches, ridge=penalty, features=features)
+        vars(self).update(
+            batches=batches,
+            ridge=penalty,
+            features=features,
+            toward=_check_estimate("toward", toward),
+            weights=_check_batch_weights(weights, len(batches)),
+            time=_check_time(time, penalty),
+        )
+
+    def _terms(self) -> dict["Fit", float]:
+        return {self: 1.0}
 
     def __repr__(self) -> str:
-        sizes = " + ".join(str(batch.rows.n_samples) for batch in self.batches)
+        sizes = " + ".join(
+            str(batch.rows.n_samples) if weight == 1 else f"{weight:g} x {batch.rows.n_samples}"
+            for weight, batch in zip(self.weights, self.batches, strict=True)
+        )
         ridge = "by feature" if np.ndim(self.ridge) else f"{self.ridge:g}"
-        features = f", {self.features.n_features} random features" if self.features else ""
-        return f"Fit({sizes} rows, ridge={ridge}{features})"
+        details = [f"{sizes} rows", f"ridge={ridge}"]
+        if self.features:
+            details.append(f"{self.features.n_features} random features")
+        if self.toward is not None:
+            is_vector = isinstance(self.toward, np.ndarray)
+            details.append("toward a vector" if is_vector else "toward a fit")
+        if self.time is not None:
+            details.append(f"time={self.time:g}")
+        return f"Fit({', '.join(details)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitSum(_Coefficients):
+    """A weighted sum of the coefficients of some fits, made by arithmetic on them.
+
+    It can be listed, label rows, or be the `toward` of another fit. The weights may be any numbers.
+
+    Attributes
+    ----------
+    weights
+        The weight of each fit.
+
+    Examples
+    --------
+    >>> first, second = (st.Fit(st.Rows(100).labelled()) for _ in range(2))
+    >>> (first + second) / 2
+    0.5 * Fit(100 rows, ridge=0) + 0.5 * Fit(100 rows, ridge=0)
+    """
+
+    weights: dict[Fit, float]
+
+    def _terms(self) -> dict[Fit, float]:
+        return self.weights
+
+    def __repr__(self) -> str:
+        return " + ".join(f"{weight:g} * {fit!r}" for fit, weight in self.weights.items())
+
+
+Fits: TypeAlias = Fit | FitSum | Sequence[Fit | FitSum]
+
+
+def _check_estimate(name: str, value: object) -> Fit | FitSum | FloatArray | None:
+    if isinstance(value, Labels | Rows | Real):
+        raise ValueError(
+            f"{name} must be a Fit, a sum of fits, a vector of coefficients or None; got {value!r}."
+        )
+    return value if isinstance(value, Fit | FitSum | None) else check_floats(name, value, 1)
+
+
+def _check_batch_weights(weights: ArrayLike | None, n_batches: int) -> tuple[float, ...]:
+    if weights is None:
+        return (1.0,) * n_batches
+    values = check_floats("weights", weights, 1, nonnegative=True)
+    if len(values) != n_batches or not values.any():
+        raise ValueError(
+            f"weights must have one number for each of the {n_batches} batches, not all of them 0; "
+            f"got {weights!r:.200}."
+        )
+    return tuple(values.tolist())
+
+
+def _check_time(time: object, ridge: float | FloatArray) -> float | None:
+    if time is None or (isinstance(time, float) and time == math.inf):
+        return None
+    if len(np.unique(np.extract(np.isfinite(ridge), ridge))) > 1:
+        raise ValueError(
+            "With a time, the features that are not hidden must share one ridge. "
+            "Give one number, or an array of one number and inf."
+        )
+    if check_number("time", time) == 0:
+        return 0.0
+    return check_number("A positive time", time, low=1e-150)
 
 
 def _check_ridge(ridge: ArrayLike) -> float | FloatArray:

@@ -1,7 +1,9 @@
 """Simulated risk beside the two criteria that estimate it from the labelled rows."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +14,7 @@ from selftrain.learning.rows.labelled import prepare_labelled
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Round, Schedule
 from selftrain.research.simulation.designs import RowSource
-from selftrain.research.simulation.direct import DirectSampler
-from selftrain.research.simulation.sampler import Cost
-from selftrain.research.simulation.trials import plan_trials, run_trials
+from selftrain.research.simulation.trials import Cost, plan_trials, run_trials
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +39,27 @@ class SimulatedCriteria:
     loo: FloatArray
 
 
-class _CriteriaSampler(DirectSampler):
-    def cost(self, step: Round) -> Cost:
-        cost, p = super().cost(step), self.problem.n_features
-        n_labelled = self.rounds[0].n_samples
-        carried = min(n_labelled, p)
-        seconds = cost.per_trial + 2e-4 + 1.2e-10 * carried * step.n_samples * p
-        return Cost(
-            cost.per_chunk, seconds, cost.n_floats + 8 * n_labelled * p + 2 * len(self.rounds) * p
-        )
+class _CriteriaSampler:
+    """Draws explicit rows, one trial at a time, and gives them to the estimator's own rounds."""
+
+    name: ClassVar[str] = "direct"
+    chunk_floats: ClassVar[int] = 2**18
+    two_core_share: ClassVar[float] = 0.55
+
+    def __init__(self, problem: Problem, rounds: list[Round], source: RowSource) -> None:
+        self.problem, self.rounds, self.n_results = problem, rounds, len(rounds)
+        self._source = source
+        for round_ in set(rounds):
+            source.check(problem, round_.n_samples, round_.ridge, round_.covariance)
+
+    def costs(self) -> list[tuple[Cost, int]]:
+        return [(self._cost(round_), count) for round_, count in Counter(self.rounds).items()]
+
+    def _cost(self, round_: Round) -> Cost:
+        n, p, n_labelled = round_.n_samples, self.problem.n_features, self.rounds[0].n_samples
+        side, n_carried = min(n, p), min(n_labelled, p)
+        seconds = 3e-4 + n * p * (1e-8 + 4e-11 * side + 6e-11 * n_carried)
+        return Cost(2e-5, seconds, 4 * side**2 + (4 * n + 8 * n_labelled + 2 * self.n_results) * p)
 
     def criteria(self, n_trials: int, rng: np.random.Generator) -> FloatArray:
         return np.array([self._trial(rng) for _ in range(n_trials)])
@@ -62,12 +74,13 @@ class _CriteriaSampler(DirectSampler):
         return np.array([risks, paths.surface.igcv[0] - noise, paths.surface.loo[0] - noise])
 
     def _batches(self, rng: np.random.Generator) -> Iterator[Batch]:
-        for step in self.rounds:
-            X = self.draw_rows(step, rng)
-            added = step.real_weight * (X @ self.coef) + step.noise_std * rng.standard_normal(
-                len(X)
-            )
-            yield Batch(X, len(X) * step.ridge, 1 - step.real_weight, added)
+        for round_ in self.rounds:
+            n = round_.n_samples
+            (X,) = self._source.draw(1, n, round_.covariance, rng)
+            added = round_.noise_std * rng.standard_normal(n)
+            if round_.real_weight:
+                added += round_.real_weight * (X @ self.problem.coef)
+            yield Batch(X, n * round_.ridge, 1 - round_.real_weight, added)
 
 
 def simulate_igcv(

@@ -1,119 +1,146 @@
-"""The matrix-free sampler: solve a round's equations while drawing only what the solver touches.
+"""The matrix-free sampler: solve a fit's equations while drawing only what the solver touches."""
 
-docs/samplers.md derives the fixed point that is solved here.
-"""
-
-import math
-from dataclasses import dataclass
-from functools import lru_cache
+from collections import Counter
+from collections.abc import Hashable
+from functools import cached_property
 
 import numpy as np
 
 from selftrain.checks import FloatArray
-from selftrain.research.settings.problem import Problem
+from selftrain.research.settings.covariance import Covariance
 from selftrain.research.settings.schedule import Round
-from selftrain.research.simulation.eigenbasis import EigenbasisSampler
-from selftrain.research.simulation.gmres import TOLERANCE, Gmres
-from selftrain.research.simulation.revealed import Projector, Resolvent, RidgeResolvent, widen
-from selftrain.research.simulation.sampler import Cost
+from selftrain.research.simulation.chunk import Chunk
+from selftrain.research.simulation.equations import FitEquations, Splitting, find_splitting
+from selftrain.research.simulation.experiment import Experiment, is_plain
+from selftrain.research.simulation.least_squares import (
+    is_least_squares,
+    least_squares,
+    least_squares_cost,
+)
+from selftrain.research.simulation.revealed import Projector, Resolvent, RidgeResolvent
+from selftrain.research.simulation.sampler import Sampler
 from selftrain.research.simulation.signs import hard_labels
+from selftrain.research.simulation.trials import Cost, total_cost
+
+_SPARE_STEPS = 4  # room beyond the predicted steps; running out of it costs a copy
 
 
-@dataclass(frozen=True)
-class Splitting:
-    """Constants that speed the solver up. The solution does not depend on them."""
+class MatrixFreeSampler(Sampler):
+    """Any spectrum, in O(p K^2) time and O(p K) memory for each set of rows.
 
-    tau: float
-    kept: float  # the mean of s / (s + tau)
-    lost: float  # 1 - kept, without cancellation
-    kappa: float
-    n_steps: int  # predicted
-
-
-class MatrixFreeSampler(EigenbasisSampler):
-    """Any spectrum, with or without ridge, in O(p K^2) time and O(p K) memory for K solver steps."""
+    K counts the solver's steps in all the fits to those rows. What one fit reveals of the rows, the
+    next inherits.
+    """
 
     name = "matrix-free"
     two_core_share = 0.8  # its many short calls queue for the interpreter
     chunk_floats = 2**21
 
-    def __init__(self, problem: Problem, rounds: list[Round]) -> None:
-        super().__init__(problem, rounds)
-        self._splitting = lru_cache(maxsize=None)(split_round)
-
-    def shrinking_cost(self, step: Round) -> Cost:
-        k, p = self._splitting(step).n_steps, step.covariance.rank
-        spans = 2 if step.ridge else 1
-        per_step = 2e-6 + 4e-8 * k + spans * p * (1.2e-8 + 9e-10 * k)
-        return Cost(
-            2e-4 + k * (1.2e-4 + 5e-5 * spans), k * per_step, (2 * spans * p + 3 * k) * (k + 4)
+    @staticmethod
+    def can_draw(experiment: Experiment) -> bool:
+        graph = experiment.graph
+        return all(
+            len(step.parts) == 1 and is_plain(step) and graph.covariances[step.parts[0].rows].rank
+            for step in graph.steps.values()
         )
 
-    def shrink(
-        self, teachers: FloatArray, variances: FloatArray, step: Round, rng: np.random.Generator
-    ) -> FloatArray:
-        split = self._splitting(step)
-        (n_trials, p), n, room = teachers.shape, step.n_samples, split.n_steps + 4
-        if step.hard_labels:
-            rows = RidgeResolvent(n_trials, n, p, split.kappa, room, rng)
-            labels = hard_labels(rows.predict(teachers * np.sqrt(variances)), step, rng).head
-            equations = FitEquations(variances, split, rows, n_trials)
-            return equations.solve(0 * teachers, rows.respond(labels))
-        resolvent: Resolvent = (
-            RidgeResolvent(n_trials, n, p, split.kappa, room, rng)
-            if step.ridge
-            else Projector(n_trials, n, p, room, rng)
+    def __init__(self, experiment: Experiment) -> None:
+        super().__init__(experiment)
+        self._splittings: dict[tuple[int, float, Covariance], Splitting] = {}
+
+    def fresh_cost(self, round_: Round) -> Cost:
+        if is_least_squares(round_):
+            return least_squares_cost(self.n_coordinates)
+        n_spans = 2 if round_.ridge or round_.hard_labels else 1
+        revealing = _revealing_cost(self._split(round_).n_steps, round_.covariance.rank, n_spans)
+        return total_cost(revealing, self._cost_of_labels)
+
+    def fit_fresh(self, teachers: FloatArray, round_: Round, chunk: Chunk) -> FloatArray:
+        axes = self.eigenvectors[round_.covariance]
+        teachers = axes.project(teachers)
+        if is_least_squares(round_):
+            return axes.embed(least_squares(teachers, axes.variances, round_, chunk.rng).head)
+        split, noise = self._split(round_), None
+        shape = chunk.size, round_.n_samples, axes.size
+        room = split.n_steps + _SPARE_STEPS
+        rows: Resolvent
+        if round_.hard_labels:  # the signs take the place of the noise, and of the teacher too
+            rows = RidgeResolvent(*shape, split.kappa, room, chunk.rng)
+            predictions = rows.predict(teachers * np.sqrt(axes.variances))
+            labels = hard_labels(predictions, round_, chunk.rng).head
+            teachers, noise = np.zeros(teachers.shape), rows.respond(labels / split.kept)
+        else:
+            if round_.ridge:
+                rows = RidgeResolvent(*shape, split.kappa, room, chunk.rng)
+            else:
+                rows = Projector(*shape, room, chunk.rng)
+            if round_.noise_std:
+                noise = rows.draw_noise(round_.noise_std / split.kept)
+        equations = FitEquations(axes.variances, split, rows, chunk.size)
+        return axes.embed(equations.solve(teachers, noise))
+
+    def shared_cost(self, number: int) -> tuple[Cost, dict[Hashable, Cost]]:
+        rows = self.graph.steps[number].parts[0].rows
+        k, rank = self._n_steps[rows], self.graph.covariances[rows].rank
+        return self._cost_of_labels, {
+            ("rows", rows): _revealing_cost(k, rank, n_spans=2),
+            ("equations", rows, self._shared_split(number)): Cost(0, 0, 4 * k * k),
+        }
+
+    def fit_shared(self, number: int, chunk: Chunk) -> FloatArray:
+        (part,), split = self.graph.steps[number].parts, self._shared_split(number)
+        axes = self.eigenvectors[self.graph.covariances[part.rows]]
+        kappa, kept = (split.kappa, split.kept) if split else (0.0, 1.0)
+        shape = chunk.size, self.graph.sizes[part.rows], axes.size
+        room = self._n_steps[part.rows] + _SPARE_STEPS
+        rows = chunk.once(
+            ("rows", part.rows), lambda: RidgeResolvent(*shape, kappa, room, chunk.rng)
         )
-        noise = step.noise_std * resolvent.draw_noise() if step.noise_std else None
-        return FitEquations(variances, split, resolvent, n_trials).solve(teachers, noise)
+        rows.set_kappa(kappa)
+        teachers, noise = axes.project(chunk.mix(part.teachers)), None
+        if part.noises:
+            noise = rows.respond(chunk.noise(part.noises, self.n_rows(part.rows)) / kept)
+        if split:
+            equations = chunk.once(
+                ("equations", part.rows, split),
+                lambda: FitEquations(axes.variances, split, rows, chunk.size),
+            )
+            return axes.embed(equations.solve(teachers, noise))
+        if noise is None:  # least squares on clean labels copies the teacher
+            return axes.embed(teachers)
+        return axes.embed(teachers + rows.span.expand(noise) / np.sqrt(axes.variances))
+
+    @property
+    def _cost_of_labels(self) -> Cost:
+        return Cost(2e-4, 1e-8 * self.n_coordinates, 8 * self.n_coordinates)
+
+    def _split(self, round_: Round) -> Splitting:
+        key = round_.n_samples, round_.ridge, round_.covariance
+        if key not in self._splittings:
+            self._splittings[key] = find_splitting(*key)
+        return self._splittings[key]
+
+    def _shared_split(self, number: int) -> Splitting | None:
+        """None for least squares, which needs no solver."""
+        step = self.graph.steps[number]
+        rows = step.parts[0].rows
+        round_ = Round(
+            self.graph.sizes[rows], float(step.ridge), self.graph.covariances[rows], 0, 0
+        )
+        return None if round_.spans_features else self._split(round_)
+
+    @cached_property
+    def _n_steps(self) -> Counter[int]:
+        """Predicted, for each set of rows that fits share."""
+        n_steps: Counter[int] = Counter()
+        for number, step in self.graph.steps.items():
+            split = self._shared_split(number)
+            n_steps[step.parts[0].rows] += split.n_steps + 2 if split else 1
+        return n_steps
 
 
-class FitEquations:
-    """The equations of one set of rows and one ridge, for any labels."""
-
-    def __init__(
-        self, variances: FloatArray, split: Splitting, resolvent: Resolvent, n_trials: int
-    ) -> None:
-        self._split, self._resolvent = split, resolvent
-        self._stds, self._shifted = np.sqrt(variances), variances + split.tau
-        self._lost_ratio = split.tau / self._shifted / split.lost
-        self._contrast = 1 - self._lost_ratio
-        # Plain iteration converges as fast for large n, but can diverge for small n. GMRES cannot.
-        self._gmres = Gmres(n_trials, split.n_steps + 4)
-
-    def solve(self, teachers: FloatArray, noise: FloatArray | None) -> FloatArray:
-        """The students of `teachers`. `noise` is the resolvent's response to the noise on their labels."""
-        whitened = teachers * self._stds
-        source = whitened * -self._lost_ratio
-        if noise is not None:
-            noise = self._resolvent.span.expand(noise / self._split.kept)
-            source += self._contrast * noise
-            whitened += noise
-        solution = self._gmres.solve(self._left_side, self._resolvent.reveal(source))
-        return np.asarray((whitened + self._scatter(solution)) * (self._stds / self._shifted))
-
-    def _left_side(self, coordinates: FloatArray) -> FloatArray:
-        fed_back = self._resolvent.reveal(self._contrast * self._scatter(coordinates))
-        return widen(coordinates, fed_back.shape[1]) - fed_back
-
-    def _scatter(self, coordinates: FloatArray) -> FloatArray:
-        """F less its mean, applied to a vector along which it has been revealed."""
-        image = self._resolvent.apply(coordinates)
-        centred = (image - self._split.lost * widen(coordinates, image.shape[1])) / self._split.kept
-        return self._resolvent.span.expand(centred)
-
-
-def split_round(step: Round) -> Splitting:
-    covariance, n, p = step.covariance, step.n_samples, step.covariance.rank
-    variances, counts = covariance.distinct_eigenvalues()
-    counts *= variances > 0
-    tau = covariance.effective_ridge(n, step.ridge)
-    kept, lost = variances / (variances + tau), tau / (variances + tau)
-    mean_kept, mean_lost = float(counts @ kept / p), float(counts @ lost / p)
-    kappa = n * step.ridge * mean_lost / (mean_kept * tau)
-
-    # For large n and p, each step multiplies the squared residual by this rate.
-    spread = counts @ np.square(lost - mean_lost) / p
-    rate = spread * p / n / max(1 - mean_kept**2 * p / n, mean_lost)
-    n_steps = 1 + 2 * math.log(TOLERANCE) / math.log(min(max(rate, 1e-30), 1 - 1e-9))
-    return Splitting(tau, mean_kept, mean_lost, kappa, math.ceil(min(n_steps, n + 1, p)))
+def _revealing_cost(n_steps: int, rank: int, n_spans: int) -> Cost:
+    """Of the solver's steps on one set of rows. A `Projector` has one span, and a ridge has two."""
+    per_step = 2e-6 + 4e-8 * n_steps + n_spans * rank * (1.2e-8 + 9e-10 * n_steps)
+    n_floats = (2 * n_spans * rank + 3 * n_steps) * (n_steps + _SPARE_STEPS)
+    return Cost(n_steps * (1.2e-4 + 5e-5 * n_spans), n_steps * per_step, n_floats)

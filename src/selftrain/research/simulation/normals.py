@@ -9,12 +9,18 @@ from selftrain.checks import FloatArray
 _AT_ONCE = 2**18  # large enough to hide call overhead, small enough to stay in cache
 
 
+def chi_squared(degrees: int, n_trials: int, rng: np.random.Generator) -> FloatArray:
+    """Unlike `Generator.chisquare`, this takes 0 degrees of freedom, which give 0."""
+    return 2 * rng.standard_gamma(degrees / 2, n_trials)
+
+
 def draw_normals(
     shape: tuple[int, ...], rng: np.random.Generator, dtype: type = np.float64
 ) -> FloatArray:
     """Standard normals by a vectorised Box-Muller transform, with single-precision resolution.
 
-    It is over three times as fast as `Generator.standard_normal`, which would slow whole samplers by 1.3 to 1.9 times.
+    It is over three times as fast as `Generator.standard_normal`, which would slow whole samplers
+    by 1.3 to 1.9 times.
     """
     size = math.prod(shape)
     if size < 2000:

@@ -14,7 +14,7 @@ from selftrain.research.simulation.normals import draw_normals
 
 
 class Span:
-    """For each trial, orthonormal rows that grow one at a time. A zero row marks "nothing new"."""
+    """For each trial, orthonormal rows that grow one at a time. A zero row means "nothing new"."""
 
     def __init__(self, n_trials: int, capacity: int, width: int) -> None:
         self._rows = np.zeros((n_trials, capacity, width))
@@ -34,13 +34,13 @@ class Span:
     def overlaps(self, vectors: FloatArray) -> FloatArray:
         width = min(vectors.shape[1], self.width)
         rows, vectors = self._rows[:, : self.size, :width], vectors[:, :width]
-        # matvec holds the interpreter lock when its result is small, however long the rows. dot does not.
-        return (
-            np.array(list(map(np.dot, rows, vectors))) if width > 2000 else np.matvec(rows, vectors)
-        )
+        # When its result is small, matvec holds the interpreter lock however long the rows are.
+        if width > 2000:
+            return np.array(list(map(np.dot, rows, vectors)))
+        return np.asarray(np.matvec(rows, vectors))
 
     def absorb(self, vectors: FloatArray) -> FloatArray:
-        """Add the part of `vectors` that is new as a row. Return their coordinates, the new one last."""
+        """Add the new part of `vectors` as a row. Return their coordinates, the new one last."""
         n_trials, width = vectors.shape
         self._make_room(width)
         rows = self._rows[:, : self.size, :width]
@@ -81,21 +81,22 @@ class Resolvent(Protocol):
 
     span: Span
 
-    def draw_noise(self) -> FloatArray:
-        """Draw ``(Z'Z + kappa)^-1 Z' e`` for standard Gaussian e. Call it before anything else."""
+    def draw_noise(self, std: float) -> FloatArray:
+        """Draw ``(Z'Z + kappa)^-1 Z' e`` for Gaussian noise e. Call it before anything else."""
 
     def reveal(self, vectors: FloatArray) -> FloatArray:
         """Draw F along `vectors`, and return their coordinates."""
 
-    def apply(self, coordinates: FloatArray) -> FloatArray:
-        """Apply F to a vector along which it has been revealed."""
+    def scatter(self, coordinates: FloatArray, kept: float, lost: float) -> FloatArray:
+        """Apply ``(F - lost) / kept`` to a revealed vector, where the two shares add up to 1."""
 
 
 class Projector:
     """F at ``kappa = 0`` and n < p: the projector on the null space of Z.
 
-    It maps a new unit vector v to ``b v + sqrt(b (1 - b)) g``, with b Beta distributed and g a random
-    new direction. The plane of v and g is then closed under F, so F is block diagonal in these pairs.
+    It maps a new unit vector v to ``b v + sqrt(b (1 - b)) g``, with b Beta distributed and g a
+    random new direction. The plane of v and g is then closed under F, so F is block diagonal in
+    these pairs.
     """
 
     def __init__(
@@ -103,21 +104,19 @@ class Projector:
     ) -> None:
         self.span = Span(n_trials, 2 * n_steps, p)
         self._rng = rng
-        self._hidden = np.tile(
-            [[float(p - n)], [float(n)]], n_trials
-        )  # null and row dimensions not yet seen
-        self._null_parts = np.zeros(
-            (n_trials, 0)
-        )  # F's unit eigenvector in each plane, concatenated
+        # The dimensions of the null space, and of the row space, that have not yet been seen.
+        self._hidden = np.tile([[float(p - n)], [float(n)]], n_trials)
+        # F's unit eigenvector in each plane, one after another.
+        self._null_parts = np.zeros((n_trials, 0))
 
-    def draw_noise(self) -> FloatArray:
+    def draw_noise(self, std: float) -> FloatArray:
         null, row = self._hidden
         norms = np.sqrt(self._rng.chisquare(row) / self._rng.chisquare(null + 1))
         self.span.add_random(norms, self._rng)
         self.span.add_random(0 * norms, self._rng)  # a direction of the row space has no partner
         self._hidden[1] -= 1
         self._null_parts = np.zeros((len(norms), 2))
-        return np.stack([norms, 0 * norms], axis=1)
+        return np.stack([std * norms, 0 * norms], axis=1)
 
     def reveal(self, vectors: FloatArray) -> FloatArray:
         coordinates = self.span.absorb(vectors)
@@ -130,27 +129,27 @@ class Projector:
         self._null_parts = np.column_stack([self._null_parts, cosine, sine * splits])
         return widen(coordinates, self.span.size)
 
-    def apply(self, coordinates: FloatArray) -> FloatArray:
+    def scatter(self, coordinates: FloatArray, kept: float, lost: float) -> FloatArray:
         n_trials = len(coordinates)
         null_parts = self._null_parts.reshape(n_trials, -1, 2)
         overlaps = np.vecdot(coordinates.reshape(n_trials, -1, 2), null_parts)
-        return np.asarray((overlaps[..., None] * null_parts).reshape(n_trials, -1))
+        image = (overlaps[..., None] * null_parts).reshape(n_trials, -1)
+        return np.asarray((image - lost * coordinates) / kept)
 
 
 class RidgeResolvent:
     """F at any kappa, from ``Z = U [B 0] V'`` with B bidiagonal and V uniformly random.
 
-    Row i of `span` is V times row i of `_inner`; V is known nowhere else. The null space of ``[B 0]`` looks
-    alike in all directions, so `_inner` gains a coordinate there only when a vector needs one.
+    Row i of `span` is V times row i of `_inner`; V is known nowhere else. The null space of
+    ``[B 0]`` looks alike in all directions, so `_inner` gains a coordinate there only when a vector
+    needs one.
     """
 
     def __init__(
         self, n_trials: int, n: int, p: int, kappa: float, n_steps: int, rng: np.random.Generator
     ) -> None:
-        self.span, self._inner = (
-            Span(n_trials, 2 * n_steps, p),
-            Span(n_trials, 2 * n_steps, min(n + n_steps, p)),
-        )
+        self.span = Span(n_trials, 2 * n_steps, p)
+        self._inner = Span(n_trials, 2 * n_steps, min(n + n_steps, p))
         self._rng, self._p, self._n_inner = rng, p, min(n, p)
         index = np.arange(min(n, p))
         shape = n_trials, len(index)
@@ -163,23 +162,20 @@ class RidgeResolvent:
         # All trials form one tridiagonal system, with zeros where one ends and the next begins.
         main = self._diagonal**2 + self._below**2 + kappa
         off = self._below * np.roll(self._diagonal, -1, axis=1)
-        self._kappa, self._factors = (
-            kappa,
-            scipy.linalg.lapack.dpttrf(np.append(main, 1.0), off.ravel())[:2],
-        )
+        self._kappa = kappa
+        self._factors = scipy.linalg.lapack.dpttrf(np.append(main, 1.0), off.ravel())[:2]
 
-    def draw_noise(self) -> FloatArray:
-        return self.respond(draw_normals(self._diagonal.shape, self._rng))
+    def draw_noise(self, std: float) -> FloatArray:
+        return self.respond(std * draw_normals(self._diagonal.shape, self._rng))
 
     def predict(self, vectors: FloatArray) -> FloatArray:
         """``U'Z`` times `vectors`, along which Z is thereby revealed."""
-        inner = self._inner.expand(self.reveal(vectors))[:, : self._diagonal.shape[1]]
-        return np.asarray(self._diagonal * inner + np.roll(self._below * inner, 1, axis=1))
+        inner = self._inner.expand(self.reveal(vectors))
+        return self._times_b(inner[:, : self._diagonal.shape[1]])
 
     def respond(self, noise: FloatArray) -> FloatArray:
         """``(Z'Z + kappa)^-1 Z' e``, where `noise` is ``U'e``."""
-        pulled = self._diagonal * noise + self._below * np.roll(noise, -1, axis=1)
-        return self._to_outer(widen(self._solve(pulled), self._inner.width))
+        return self._to_outer(widen(self._fit(noise), self._inner.width))
 
     def reveal(self, vectors: FloatArray) -> FloatArray:
         coordinates = self.span.absorb(vectors)
@@ -191,11 +187,27 @@ class RidgeResolvent:
         self._inner.absorb(widen(partners, max(self._n_inner, self._inner.width)))
         return coordinates
 
-    def apply(self, coordinates: FloatArray) -> FloatArray:
+    def scatter(self, coordinates: FloatArray, kept: float, lost: float) -> FloatArray:
         vectors = self._inner.expand(coordinates)
-        rank = self._diagonal.shape[1]
-        vectors[:, :rank] = self._kappa * self._solve(vectors[:, :rank])
+        seen = vectors[
+            :, : self._diagonal.shape[1]
+        ]  # F is 1 on the rest, which thus stays as it is
+        if kept < lost:  # under a heavy ridge, F and `lost` would both round to 1
+            seen -= self._fit(self._times_b(seen)) / kept
+        else:
+            seen[:] = (self._kappa * self._solve(seen) - lost * seen) / kept
         return self._to_outer(vectors)
+
+    def _times_b(self, vectors: FloatArray) -> FloatArray:
+        product: FloatArray = self._diagonal * vectors
+        product[:, 1:] += self._below[:, :-1] * vectors[:, :-1]
+        return product
+
+    def _fit(self, labels: FloatArray) -> FloatArray:
+        """``(B'B + kappa)^-1 B' labels``."""
+        pulled = self._diagonal * labels
+        pulled[:, :-1] += self._below[:, :-1] * labels[:, 1:]
+        return self._solve(pulled)
 
     def _to_outer(self, vectors: FloatArray) -> FloatArray:
         coordinates = self._inner.absorb(vectors)

@@ -1,6 +1,5 @@
-"""Monte Carlo risk curves and coefficient paths, from whichever sampler is predicted to be fastest."""
+"""Monte Carlo risks and coefficient paths, from the sampler that is predicted to be fastest."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +7,12 @@ from numpy.typing import ArrayLike
 
 from selftrain.checks import BoolArray, FloatArray, Seed, check_count, check_memory
 from selftrain.research.settings.covariance import MAX_SIZE
-from selftrain.research.settings.fits import Fit
+from selftrain.research.settings.fits import Fits
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Schedule
 from selftrain.research.simulation.choice import choose
 from selftrain.research.simulation.designs import RowSource
+from selftrain.research.simulation.experiment import make_experiment
 from selftrain.research.simulation.trials import run_trials
 
 
@@ -26,13 +26,15 @@ class SimulatedRisk:
         A row for each trial.
     error_rates
         Of the same shape: how often the sign of the prediction differs from that of ``x' coef``.
-        The test rows are Gaussian, or with ``rows=matrix`` they are that matrix's rows. An entry is
-        NaN where the estimate or the true coefficients are 0. A `Dataset` has none.
+        The test rows are Gaussian, but with ``rows=matrix`` they are its rows, or a random 2,000 of
+        them. An entry is NaN where the estimate or the true coefficients are 0, and so give no
+        sign. A `Dataset` has no true coefficients, and gives None.
     method
         The sampler that drew them.
     has_mean
-        False where the risk has no finite expectation: for a noisy ridgeless fit whose rows number within
-        one of their rank, and for its students. There `mean` never settles, so read `median`.
+        False where the risk has no finite expectation: for a ridgeless fit whose rows or random
+        features number within one of their rank, unless it can match its labels exactly, and for
+        its students. There `mean` never settles, so read `median`.
     mean, median, std, standard_error
         Over the trials.
     best_round
@@ -81,7 +83,7 @@ def standard_error(trials: FloatArray) -> FloatArray:
 
 def simulate_problem(
     problem: Problem,
-    schedule: Schedule | Fit | Sequence[Fit],
+    schedule: Schedule | Fits,
     source: RowSource,
     n_trials: int,
     rng: Seed,
@@ -90,16 +92,15 @@ def simulate_problem(
     progress: bool,
 ) -> SimulatedRisk:
     """`simulate_risk` for a problem, whose true coefficients are known."""
-    plan, has_mean = choose(
-        problem, schedule, source, method, check_count("n_trials", n_trials, high=MAX_SIZE)
-    )
+    experiment = make_experiment(problem, schedule)
+    plan = choose(experiment, source, method, check_count("n_trials", n_trials, high=MAX_SIZE))
     risks, error_rates = run_trials(plan, plan.sampler.scores, rng, n_jobs, progress).swapaxes(0, 1)
-    return SimulatedRisk(risks, plan.sampler.name, has_mean, error_rates)
+    return SimulatedRisk(risks, plan.sampler.name, experiment.has_mean, error_rates)
 
 
 def simulate_path(
     problem: Problem,
-    schedule: Schedule | Fit | Sequence[Fit],
+    schedule: Schedule | Fits,
     rng: Seed = None,
     method: str = "auto",
     *,
@@ -123,9 +124,8 @@ def simulate_path(
     >>> st.simulate_path(*st.make_case(n_samples=50, n_rounds=3), rng=0).shape
     (4, 100)
     """
-    plan, _ = choose(
-        problem, schedule, RowSource(rows, degrees_of_freedom), method, 1, needs_coefficients=True
-    )
+    source = RowSource(rows, degrees_of_freedom)
+    plan = choose(make_experiment(problem, schedule), source, method, 1, needs_coefficients=True)
     check_memory(
         3 * plan.sampler.n_results * problem.n_features,
         "The coefficient path",

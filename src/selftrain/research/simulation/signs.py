@@ -11,10 +11,8 @@ import numpy as np
 
 from selftrain.checks import FloatArray
 from selftrain.research.settings.schedule import Round
-from selftrain.research.simulation.normals import draw_normals
-
-SECONDS_PER_SIGN = 6e-9
-FLOATS_PER_SIGN = 3
+from selftrain.research.simulation.normals import chi_squared, draw_normals
+from selftrain.research.simulation.trials import Cost
 
 
 class Shortened(NamedTuple):
@@ -22,6 +20,10 @@ class Shortened(NamedTuple):
 
     head: FloatArray
     rest: FloatArray
+
+
+def signs_cost(round_: Round) -> Cost:
+    return Cost(6e-5, 6e-9 * round_.n_samples, 3 * round_.n_samples)
 
 
 def lengths_and_directions(vectors: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -51,33 +53,11 @@ def turn_away(
 def hard_labels(predictions: FloatArray, round_: Round, rng: np.random.Generator) -> Shortened:
     """The signs of the noisy `predictions`, in rotated rows where those fill the first places."""
     lengths, directions = lengths_and_directions(predictions)
-    along, across = _split_signs(lengths, round_, rng)
+    along, across = split_signs(lengths, round_, rng)
     return turn_away(directions, along, across, round_.n_samples, rng)
 
 
-def least_squares_on_signs(
-    teachers: FloatArray, round_: Round, rng: np.random.Generator
-) -> Shortened:
-    """Whitened least-squares fits to the hard labels of whitened `teachers`, in closed form."""
-    n, rank, n_trials = round_.n_samples, round_.covariance.rank, len(teachers)
-    lengths, directions = lengths_and_directions(teachers)
-    column_length = np.sqrt(chi_squared(n, n_trials, rng))  # of the rows along the teacher
-    along, across = _split_signs(lengths * column_length, round_, rng)
-
-    # The other columns fit the share of `across` that lies in their span, as they would fit noise.
-    inside, outside = (chi_squared(count, n_trials, rng) for count in (rank - 1, n - rank))
-    share = inside / (inside + outside) if rank > 1 else inside
-    others = across * np.sqrt(share / chi_squared(n - rank + 1, n_trials, rng))
-    own = (along - others * rng.standard_normal(n_trials)) / column_length
-    return turn_away(directions, own, others, rank, rng)
-
-
-def chi_squared(degrees: int, n_trials: int, rng: np.random.Generator) -> FloatArray:
-    """Unlike `Generator.chisquare`, this takes 0 degrees of freedom, which give 0."""
-    return 2 * rng.standard_gamma(degrees / 2, n_trials)
-
-
-def _split_signs(
+def split_signs(
     lengths: FloatArray, round_: Round, rng: np.random.Generator
 ) -> tuple[FloatArray, FloatArray]:
     """The lengths of the hard labels along and across clean predictions of the given `lengths`."""

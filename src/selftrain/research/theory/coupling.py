@@ -1,4 +1,4 @@
-"""How one stage depends on the nodes before it: one new row of the fixed point's triangular matrices.
+"""How one stage depends on the nodes before it: a new row of the fixed point's matrices.
 
 Uses with the same covariance act together, and form a "kind". Axes in comments and subscripts:
 k and l are kinds, u and v live nodes, a and b the stage's own nodes, and i directions.
@@ -14,7 +14,7 @@ _LEAST_SPARE = 1e-10  # nearer to a threshold than this, rounding error would re
 
 
 class History:
-    """The residuals of a matrix's earlier uses, as weights on the nodes' errors and on the draws of noise."""
+    """The residuals of a matrix's earlier uses, as weights on the nodes' errors and on noise."""
 
     def __init__(self, n_nodes: int, n_noises: int) -> None:
         self.nodes: list[int] = []  # the one that each residual pushes on
@@ -28,7 +28,7 @@ class History:
 
 
 class _Residual:
-    """The residual of one use: `scale` times the stage's own error, plus weights on live nodes and on noise."""
+    """One use's residual: `scale` times the stage's own error, plus live nodes and noise."""
 
     def __init__(
         self, kind: int, size: float, gain: float, history: History, slots: dict[int, int]
@@ -40,13 +40,13 @@ class _Residual:
         self.on_live, self.on_noises = np.zeros(len(slots)), np.zeros(history.on_noises.shape[1])
 
     def remove_echo(self, echo: FloatArray) -> None:
-        """Earlier residuals come back through the nodes that they pushed on; `echo` (v) says how strongly."""
+        """Earlier residuals come back, by `echo` (v), through the nodes that they pushed on."""
         self.on_live -= echo[self.earlier] @ self.earlier_on_live
         self.on_noises -= echo[self.earlier] @ self.history.on_noises
 
 
 class Coupling:
-    """Equation (1) is solved on construction. `propagate` is then (2), and `covariances` is (3)."""
+    """Construction solves equation (1). `propagate` is then (2), and `covariances` is (3)."""
 
     def __init__(
         self,
@@ -54,19 +54,19 @@ class Coupling:
         directions: SharedDirections,
         histories: dict[int, History],
         live: list[int],
+        columns: list[int],
         responses: FloatArray,
     ) -> None:
-        self._stage, self._live, self._responses = stage, live, responses
+        """`responses` has a row for each `live` node, and `columns` are their columns in it."""
+        self._stage, self._live, self._columns, self._responses = stage, live, columns, responses
         self.has_misfit = False
         kinds = list(dict.fromkeys(use.covariance for use in stage.uses))
         ones = np.ones(len(directions.counts))
-        self._variances = np.array(
-            [directions.variances[kind] if kind else ones for kind in kinds]
-        )  # (k, i)
+        variances = [directions.variances[kind] if kind else ones for kind in kinds]
+        self._variances = np.array(variances)  # (k, i)
         self._mass = self._variances * directions.counts  # the variance that each entry stands for
-        self._sides = [
-            0 if kind else 1 for kind in kinds
-        ]  # rows act on the error, features on the gradient
+        # Rows act on the stage's first node, its error. Features act on the second, its gradient.
+        self._sides = [0 if kind else 1 for kind in kinds]
 
         slots = {node: slot for slot, node in enumerate(live)}
         self._residuals = []
@@ -85,15 +85,15 @@ class Coupling:
         )
         self.own_response, self._lost = _own_response(np.asarray(pull), stage)
         self._prior = slots[stage.prior]
-        self._reach = (
-            self.own_response[:, self._sides].swapaxes(0, 1) * self._variances[:, None]
-        )  # (k, a, i)
+        self._prior_responses = responses[:, columns[self._prior]]
+        by_kind = self.own_response[:, self._sides].swapaxes(0, 1)
+        self._reach = by_kind * self._variances[:, None]  # (k, a, i)
         self._solve_residuals()
 
     def _solve_residuals(self) -> None:
-        """A residual depends on how the stage responds to earlier ones, which is linear in the residuals."""
+        """A residual depends on the stage's response to earlier ones, which is linear in them."""
         n_kinds, n_live = len(self._sides), len(self._live)
-        # (k, l, v, u): a push on v moves u, which moves the stage through kind l, as seen by kind k.
+        # (k, l, v, u): a push on v moves u, which moves the stage through kind l, as kind k sees.
         self._paths = self._sum_responses(
             self._mass[:, None] * self._reach[:, self._sides].swapaxes(0, 1)
         )
@@ -106,9 +106,7 @@ class Coupling:
             )
 
         if self._memory.any():
-            through_prior = (self._mass * self._lost[self._sides]) @ self._responses[
-                :, self._stage.prior
-            ].T
+            through_prior = (self._mass * self._lost[self._sides]) @ self._prior_responses.T
             known = through_prior - np.einsum("klvu,lu->kv", self._paths, self._total_pushes())
             echoes = _solve_feedback(self._paths @ self._memory.mT, known)
             for residual in self._residuals:
@@ -117,7 +115,7 @@ class Coupling:
 
     def _sum_responses(self, weights: FloatArray) -> FloatArray:
         """Weights (..., i) give sums (..., v, u)."""
-        sums = (self._responses @ weights.reshape(-1, weights.shape[-1]).T)[:, self._live]
+        sums = (self._responses @ weights.reshape(-1, weights.shape[-1]).T)[:, self._columns]
         return np.asarray(sums.transpose(2, 0, 1).reshape(*weights.shape[:-1], *sums.shape[:2]))
 
     def _total_pushes(self) -> FloatArray:
@@ -127,17 +125,15 @@ class Coupling:
         return pushes
 
     def propagate(self, values: FloatArray) -> FloatArray:
-        """What the stage inherits (a, ..., i) from anything linear in the live nodes' errors (u, ..., i)."""
+        """What the stage inherits (a, ..., i) of anything linear in the live errors (u, ..., i)."""
         pushed = (self._pushes @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
         return self._inherit(values[self._prior], pushed)
 
     def propagate_responses(self) -> FloatArray:
         """The stage's response (a, v, i) to a push on each live node."""
         pushes = np.zeros((len(self._pushes), self._responses.shape[1]))
-        pushes[:, self._live] = self._pushes  # widening the weights spares a copy of the responses
-        return self._inherit(
-            self._responses[:, self._stage.prior], (pushes @ self._responses).swapaxes(0, 1)
-        )
+        pushes[:, self._columns] = self._pushes  # wider weights spare a copy of the responses
+        return self._inherit(self._prior_responses, (pushes @ self._responses).swapaxes(0, 1))
 
     def _inherit(self, of_prior: FloatArray, pushed: FloatArray) -> FloatArray:
         return np.asarray(
@@ -150,22 +146,19 @@ class Coupling:
     ) -> tuple[FloatArray, FloatArray]:
         """The stage's covariance with all earlier nodes (a, nodes, i), and with itself (a, b, i).
 
-        Each is first found without the unknown share of the stage's own residuals, which then feed back.
+        Each is first found without the stage's own residuals, which then feed back.
         """
-        live, sides = self._live, self._sides
+        live, sides = self._columns, self._sides
         among_live = (live_covariances @ self._mass.T)[:, live].transpose(2, 0, 1)
-        among_live = (
-            among_live + (self._mass[:, None] * live_means) @ live_means.T
-        )  # second moments (k, u, v)
+        # Adding the means turns the covariances into second moments (k, u, v).
+        among_live = among_live + (self._mass[:, None] * live_means) @ live_means.T
 
         def moments_with_live(with_old: FloatArray) -> FloatArray:
             scatter = np.matvec(with_old[sides], self._mass)[:, live]
             return np.asarray(scatter + (self._mass * means[sides]) @ live_means.T)
 
         with_old = self.propagate(live_covariances)
-        fresh = np.zeros(
-            with_old.shape
-        )  # the covariance of the stage's new scatter with earlier nodes
+        fresh = np.zeros(with_old.shape)  # of the stage's new scatter with the earlier nodes
         if self._memory.any():
             shared = self._residual_covariances(among_live, moments_with_live(with_old))
             fresh = np.einsum("kai,nki->ani", self._reach, shared @ self._responses.swapaxes(0, 1))
@@ -192,7 +185,7 @@ class Coupling:
         return with_old, own
 
     def _residual_covariances(self, among_live: FloatArray, with_live: FloatArray) -> FloatArray:
-        """Of each kind's residuals with the earlier ones that push on each live node, summed over rows: (k, v)."""
+        """Of each kind's residuals with those that push on each live node, over all rows (k, v)."""
         known = np.zeros(with_live.shape)
         for each in self._residuals:
             moments = each.on_live @ among_live[each.kind] + each.scale * with_live[each.kind]
@@ -211,7 +204,7 @@ class Coupling:
         copied = each.on_live.copy()
         copied[self._prior] += each.scale
         squared = mass * lost * lost
-        scatter = copied @ (live_covariances @ squared)[:, self._live] @ copied
+        scatter = copied @ (live_covariances @ squared)[:, self._columns] @ copied
         echo = 2 * each.scale * (mass * lost) @ (copied @ fresh)
         return float(squared @ np.square(copied @ live_means) + scatter + echo)
 
@@ -228,8 +221,8 @@ class Coupling:
         feedback = squared_gains[:, None] * spreads
         if np.abs(np.linalg.eigvals(feedback)).max() > 1 - _LEAST_SPARE:
             raise ValueError(
-                "A fit is within rounding error of the interpolation threshold, where the theory gives no number. "
-                "Add more ridge, or change n_samples."
+                "A fit is within rounding error of the interpolation threshold, where the theory "
+                "gives no number. Add more ridge, or change n_samples."
             )
         return np.asarray(np.linalg.solve(np.eye(len(known)) - feedback, known))
 
@@ -246,11 +239,14 @@ def _own_response(pull: FloatArray, stage: Stage) -> tuple[FloatArray, FloatArra
     """The stage's response to a push on its own equations (a, b, i), and to its prior (a, i)."""
     active = np.isfinite(stage.ridge)
     response = 1 / (stage.ridge + pull)
-    lost = np.where(active, stage.ridge, 0) * response + ~active
+    lost = np.multiply(stage.ridge, response, out=np.ones(len(response)), where=active)
     if len(stage.nodes) == 1:
         return response[None, None], lost[None]
     kept = pull * response
-    return np.array([[response, lost], [-response, kept]]), np.array([lost, kept])
+    # Along a pinned direction, the gradient takes up the whole of any push from the features.
+    to_features = np.where(stage.pinned, 0.0, lost), np.where(stage.pinned, 1.0, kept)
+    own = np.array([[response, to_features[0]], [-response, to_features[1]]])
+    return own, np.array([lost, kept])
 
 
 def _solve_feedback(feedback: FloatArray, known: FloatArray) -> FloatArray:

@@ -1,10 +1,12 @@
 """The fixed point of docs/fixed-point.md, solved one stage at a time by forward substitution.
 
-Along each direction, a node's error has a mean, a covariance with every other node, and a response to a
-push on every earlier node's equation. In shapes, "live" nodes are those that later stages still need.
+Along each direction, a node's error has a mean, a covariance with every other node, and a response
+to a push on every earlier node's equation. "Live" nodes are those that later stages still need. Each
+has a row in the tables. Live nodes and reported ones also have a column.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,7 +14,7 @@ from selftrain.checks import FloatArray, check_memory
 from selftrain.parallel import stop_if_interrupted
 from selftrain.research.theory.coupling import Coupling, History
 from selftrain.research.theory.directions import SharedDirections
-from selftrain.research.theory.stages import Stage
+from selftrain.research.theory.stages import Stage, SumStage
 
 
 class FixedPoint:
@@ -20,107 +22,161 @@ class FixedPoint:
 
     Attributes
     ----------
-    means : (nodes, directions)
-    scatter : (nodes, nodes), the covariance of the nodes' errors in the metric of `test_variances`
-    misfits : the stages whose labels no estimate can match
+    means
+        Of the errors of the `reported` nodes, with shape (reported, directions).
+    scatter
+        Their covariance in the metric of `test_variances`, with shape (reported, reported).
+    misfits
+        The stages whose labels no estimate can match.
     """
 
     def __init__(
         self,
-        stages: list[Stage],
+        stages: Sequence[Stage | SumStage],
         fixed_errors: FloatArray,
         directions: SharedDirections,
         test_variances: FloatArray,
+        reported: list[int],
     ) -> None:
         self._directions, self._test_mass = directions, directions.counts * test_variances
         n_fixed, p = fixed_errors.shape
         n_nodes = stages[-1].nodes.stop if stages else n_fixed
-        self._n_noises = 1 + max(
-            (noise for stage in stages for use in stage.uses for noise in use.noises), default=0
-        )
+        fits = [stage for stage in stages if isinstance(stage, Stage)]
+        uses = [use for stage in fits for use in stage.uses]
+        n_noises = 1 + max((noise for use in uses for noise in use.noises), default=0)
         last_needed = _last_needed(stages, n_fixed)
-        capacity = n_fixed + _most_live(stages, last_needed)
-        n_uses = sum(len(stage.uses) for stage in stages)
-        n_kinds = max((len({use.covariance for use in stage.uses}) for stage in stages), default=1)
+        last_kept = last_needed | dict.fromkeys(reported, len(stages))
+        n_rows, n_columns = (
+            n_fixed + _most_at_once(stages, last) for last in (last_needed, last_kept)
+        )
+        n_kinds = max((len({use.covariance for use in stage.uses}) for stage in fits), default=1)
         check_memory(
-            (2 * capacity + 4 * n_kinds + 8) * n_nodes * p
-            + n_uses * (n_nodes + self._n_noises)
-            + 5 * n_kinds**2 * capacity * n_nodes,
-            f"The theory of {len(stages):,} fits along {p:,} directions",
+            (2 * n_rows + 4 * n_kinds + 8) * n_columns * p
+            + len(uses) * (n_nodes + n_noises)
+            + 5 * n_kinds**2 * n_rows * n_columns,
+            f"The theory of {len(fits):,} ridge fits along {p:,} directions",
             "Use fewer fits or features.",
         )
-        self.means = np.zeros((n_nodes, p))
-        self.means[:n_fixed] = fixed_errors
-        self.scatter = np.zeros((n_nodes, n_nodes))
         self.misfits: list[Stage] = []
         self._live = list(range(n_fixed))
-        self._responses = np.zeros(
-            (capacity, n_nodes, p)
-        )  # [v, u]: of node u, to a push on live node v
-        self._covariances = np.zeros((capacity, n_nodes, p))  # [v, u]: of live node v with node u
-        self._histories: dict[int, History] = defaultdict(lambda: History(n_nodes, self._n_noises))
+        self._column_of = {node: node for node in self._live}
+        self._free_columns = list(range(n_columns - 1, n_fixed - 1, -1))  # the lowest is last
+        self._width = n_fixed  # the columns that have been in use
+        self._means = np.zeros((n_columns, p))
+        self._means[:n_fixed] = fixed_errors
+        self._scatter = np.zeros((n_columns, n_columns))
+        self._responses = np.zeros((n_rows, n_columns, p))  # [v, u]: of u, to a push on v
+        self._covariances = np.zeros((n_rows, n_columns, p))
+        self._histories: dict[int, History] = defaultdict(lambda: History(n_nodes, n_noises))
+
         for index, stage in enumerate(stages):
             stop_if_interrupted()
-            self._add(stage)
+            if isinstance(stage, Stage):
+                self._add_fit(stage)
+            else:
+                self._add_sum(stage)
             for node in [node for node in self._live if last_needed[node] <= index]:
-                self._forget(node)
+                self._free_row(node)
+                if last_kept[node] <= index:
+                    self._free_column(node)
+        columns = [self._column_of[node] for node in reported]
+        self.means, self.scatter = self._means[columns], self._scatter[np.ix_(columns, columns)]
 
-    def _add(self, stage: Stage) -> None:
-        live, n_old = self._live, stage.nodes.start
-        responses, covariances = (
-            self._responses[: len(live), :n_old],
-            self._covariances[: len(live), :n_old],
+    def _add_fit(self, stage: Stage) -> None:
+        live, in_use = self._live, np.s_[: len(self._live), : self._width]
+        columns = [self._column_of[node] for node in live]
+        coupling = Coupling(
+            stage, self._directions, self._histories, live, columns, self._responses[in_use]
         )
-        coupling = Coupling(stage, self._directions, self._histories, live, responses)
-        means = coupling.propagate(self.means[live])
-        with_old, own = coupling.covariances(means, self.means[live], covariances)
+        live_means = self._means[columns]
+        means = coupling.propagate(live_means)
+        with_old, own = coupling.covariances(means, live_means, self._covariances[in_use])
         if coupling.has_misfit:
             self.misfits.append(stage)
         coupling.record()
+        responses = coupling.propagate_responses()
+        self._store(stage.nodes, means, responses, coupling.own_response, with_old, own)
 
-        new, old, slots = (
-            slice(n_old, stage.nodes.stop),
-            slice(n_old),
-            slice(len(live), len(live) + len(stage.nodes)),
-        )
-        self.means[new] = means
-        self._responses[: len(live), new] = coupling.propagate_responses().swapaxes(0, 1)
-        self._responses[slots, old] = 0
-        self._responses[slots, new] = coupling.own_response.swapaxes(0, 1)
-        self._covariances[: len(live), new] = with_old[:, live].swapaxes(0, 1)
-        self._covariances[slots, old] = with_old
-        self._covariances[slots, new] = own
-        self.scatter[new, : new.stop] = self._covariances[slots, : new.stop] @ self._test_mass
-        self.scatter[: new.stop, new] = self.scatter[new, : new.stop].T
-        live.extend(stage.nodes)
+    def _add_sum(self, stage: SumStage) -> None:
+        weights = np.array(list(stage.terms.values()))
+        rows = [self._live.index(node) for node in stage.terms]
+        columns = [self._column_of[node] for node in stage.terms]
+        mean = weights @ self._means[columns]
+        responses = weights @ self._responses[: len(self._live), columns]
+        with_old = np.tensordot(weights, self._covariances[rows, : self._width], 1)
+        own = (weights @ with_old[columns])[None, None]
+        # No random matrix pushes on a sum, so its response to its own equation is never read.
+        self._store(stage.nodes, mean[None], responses[None], 0 * own, with_old[None], own)
 
-    def _forget(self, node: int) -> None:
-        """Move the last live node into the place of this one."""
-        slot, last = self._live.index(node), len(self._live) - 1
-        self._responses[slot], self._covariances[slot] = (
-            self._responses[last],
-            self._covariances[last],
-        )
-        self._live[slot] = self._live[last]
+    def _store(
+        self,
+        nodes: range,
+        means: FloatArray,
+        responses: FloatArray,
+        own_responses: FloatArray,
+        with_old: FloatArray,
+        own_covariances: FloatArray,
+    ) -> None:
+        """Give the nodes their rows and columns. Each array's first axis runs over these nodes."""
+        old_rows, old_width = slice(len(self._live)), self._width
+        rows = slice(old_rows.stop, old_rows.stop + len(nodes))
+        live_columns = [self._column_of[node] for node in self._live]
+        columns = [self._free_columns.pop() for _ in nodes]
+        self._live.extend(nodes)
+        self._column_of.update(zip(nodes, columns, strict=True))
+        self._width = width = max(old_width, max(columns) + 1)
+
+        self._means[columns] = means
+        self._responses[old_rows, columns] = responses.swapaxes(0, 1)
+        self._responses[rows, :old_width] = 0
+        self._responses[rows, columns] = own_responses.swapaxes(0, 1)
+        self._covariances[old_rows, columns] = with_old[:, live_columns].swapaxes(0, 1)
+        self._covariances[rows, :old_width] = with_old
+        self._covariances[rows, columns] = own_covariances
+        scatter = self._covariances[rows, :width] @ self._test_mass
+        self._scatter[columns, :width], self._scatter[:width, columns] = scatter, scatter.T
+
+    def _free_row(self, node: int) -> None:
+        """Move the last live node into the row of this one."""
+        row, last = self._live.index(node), len(self._live) - 1
+        for table in (self._responses, self._covariances):
+            table[row, : self._width] = table[last, : self._width]
+        self._live[row] = self._live[last]
         self._live.pop()
 
+    def _free_column(self, node: int) -> None:
+        """Until it is used again, the column holds a node that is always 0."""
+        column = self._column_of.pop(node)
+        for table in (self._responses, self._covariances):
+            table[: len(self._live), column] = 0
+        self._free_columns.append(column)
 
-def _last_needed(stages: list[Stage], n_fixed: int) -> dict[int, int]:
-    """The last stage that needs each node. A matrix remembers its users and their teachers until its last use."""
-    last_use = {use.matrix: index for index, stage in enumerate(stages) for use in stage.uses}
+
+def _last_needed(stages: Sequence[Stage | SumStage], n_fixed: int) -> dict[int, int]:
+    """The last stage that needs each node.
+
+    A matrix remembers its users and their teachers until its own last use.
+    """
+    fits = {index: stage for index, stage in enumerate(stages) if isinstance(stage, Stage)}
+    last_use = {use.matrix: index for index, stage in fits.items() for use in stage.uses}
     last = dict.fromkeys(range(n_fixed), len(stages))
     for index, stage in enumerate(stages):
         last.update(dict.fromkeys(stage.nodes, index))
-        last[stage.prior] = max(last[stage.prior], index)
-        for use in stage.uses:
-            for node in [*stage.nodes, *use.teachers]:
-                last[node] = max(last[node], last_use[use.matrix])
+        if isinstance(stage, SumStage):
+            needs = [(node, index) for node in stage.terms]
+        else:
+            needs = [(stage.prior, index)]
+            for use in stage.uses:
+                needs += [(node, last_use[use.matrix]) for node in [*stage.nodes, *use.teachers]]
+        for node, until in needs:
+            last[node] = max(last[node], until)
     return last
 
 
-def _most_live(stages: list[Stage], last_needed: dict[int, int]) -> int:
-    n_live = np.zeros(len(stages) + 1, dtype=int)
+def _most_at_once(stages: Sequence[Stage | SumStage], last: dict[int, int]) -> int:
+    """The most nodes that are held at one time, if each is held until its `last` stage."""
+    n_held = np.zeros(len(stages) + 1, dtype=int)
     for index, stage in enumerate(stages):
         for node in stage.nodes:
-            n_live[index : last_needed[node] + 1] += 1
-    return int(n_live.max())
+            n_held[index : last[node] + 1] += 1
+    return int(n_held.max())
