@@ -36,7 +36,7 @@ class RidgeSolver:
         self._X, self._wide = X, X.shape[0] <= X.shape[1]
         gram = X @ X.T if self._wide else X.T @ X
         gram.flat[:: len(gram) + 1] += penalty
-        self._lower = _accurate_cholesky(gram)
+        self._lower = accurate_cholesky(gram)
         if self._lower is None:
             self._left, squares, axes = svd_factors(X)
             self._right = axes / (squares + penalty)
@@ -49,7 +49,7 @@ class RidgeSolver:
         return _cholesky_solve(self._lower, self._X.T @ y)
 
 
-def _accurate_cholesky(gram: FloatArray) -> FloatArray | None:
+def accurate_cholesky(gram: FloatArray) -> FloatArray | None:
     """The lower Cholesky factor, or None if `gram` is too ill conditioned for it."""
     norm = np.abs(gram).sum(axis=0).max(initial=0)
     if not 0 < norm < np.inf:

@@ -1,7 +1,6 @@
 """The two public ways to a risk, theory and simulation. Each hands its case to the right model."""
 
 import warnings
-from collections.abc import Sequence
 from typing import TypeAlias, overload
 
 from numpy.typing import ArrayLike
@@ -12,7 +11,7 @@ from selftrain.research.data.population import population_of_rows
 from selftrain.research.data.resampling import resample
 from selftrain.research.data.theory import DataRisk, population_risk
 from selftrain.research.settings.covariance import MAX_SIZE
-from selftrain.research.settings.fits import Fit
+from selftrain.research.settings.fits import Fits
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Schedule
 from selftrain.research.simulation.designs import ENTRIES, RowSource
@@ -28,14 +27,14 @@ def deterministic_risk(problem: Dataset, schedule: Schedule) -> DataRisk: ...
 @overload
 def deterministic_risk(problem: Problem, schedule: Schedule) -> RiskCurve: ...
 @overload
-def deterministic_risk(problem: Problem, schedule: Fit | Sequence[Fit]) -> FitRisks: ...
+def deterministic_risk(problem: Problem, schedule: Fits) -> FitRisks: ...
 @overload
 def deterministic_risk(
-    problem: Problem | Dataset, schedule: Schedule | Fit | Sequence[Fit], *, rows: RowKind = ...
+    problem: Problem | Dataset, schedule: Schedule | Fits, *, rows: RowKind = ...
 ) -> RiskCurve | FitRisks | DataRisk: ...
 def deterministic_risk(
     problem: Problem | Dataset,
-    schedule: Schedule | Fit | Sequence[Fit],
+    schedule: Schedule | Fits,
     *,
     rows: RowKind = "gaussian",
 ) -> RiskCurve | FitRisks | DataRisk:
@@ -83,7 +82,7 @@ def deterministic_risk(
 
 def predict_risk(
     problem: Problem | Dataset,
-    schedule: Schedule | Fit | Sequence[Fit],
+    schedule: Schedule | Fits,
     rows: RowKind = "gaussian",
 ) -> RiskCurve | FitRisks | DataRisk:
     """`deterministic_risk` without its warning, for callers that try many settings."""
@@ -105,7 +104,7 @@ def warn_of_caution(curve: PredictedRisk) -> None:
 
 def simulate_risk(
     problem: Problem | Dataset,
-    schedule: Schedule | Fit | Sequence[Fit],
+    schedule: Schedule | Fits,
     n_trials: int = 100,
     rng: Seed = None,
     method: str = "auto",

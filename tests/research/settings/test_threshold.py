@@ -8,7 +8,7 @@ P = 12
 INDEX = np.arange(P)
 PROBLEM = st.Problem(st.Covariance.power_law(P, 0.5), np.where(INDEX < 4, 1.0, 0), noise_std=0.5)
 RANK_SIX = st.Covariance.diagonal(np.where(INDEX < 6, 1.0, 0))
-FIRST_FOUR, FIRST_FIVE = (np.where(INDEX < count, 0, np.inf) for count in (4, 5))
+FIRST_FOUR, FIRST_FIVE = (np.where(count > INDEX, 0, np.inf) for count in (4, 5))
 
 
 def on_features(n, width, covariance=None, noise_std=None):

@@ -7,7 +7,7 @@ import numpy as np
 import scipy  # It loads scipy.linalg on first use.
 
 from selftrain.checks import FloatArray, IntArray, Seed, check_memory
-from selftrain.numerics.ridge import _accurate_cholesky
+from selftrain.numerics.ridge import accurate_cholesky
 from selftrain.parallel import run_tasks, stop_if_interrupted
 from selftrain.research.data.features import Features
 from selftrain.research.data.population import MAX_ROWS, Draw, Population
@@ -87,7 +87,7 @@ def _fit(
         gram = X @ X.T
     np.fill_diagonal(gram, gram.diagonal() + (penalty / copies if is_wide else penalty))
 
-    lower = _accurate_cholesky(gram)
+    lower = accurate_cholesky(gram)
     if lower is not None and lower.diagonal().min() ** 2 > features.resolution:
         solve = partial(scipy.linalg.cho_solve, (lower.T, False), check_finite=False)
         return np.asarray(X.T @ solve(y) if is_wide else solve(X.T @ (copies * y)))

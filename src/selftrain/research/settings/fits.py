@@ -61,7 +61,7 @@ class _Linear(ABC, Generic[Term, Sum]):
 
     def __sub__(self, other: "_Linear[Term, Sum]") -> Sum:
         self._check_addend(other)
-        return self + -other
+        return self.__add__(-other)
 
 
 @dataclass(frozen=True, eq=False)

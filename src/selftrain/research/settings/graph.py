@@ -22,6 +22,7 @@ from selftrain.research.settings.flow import CHAIN_LENGTH, chain_weights, dampin
 from selftrain.research.settings.problem import Problem, check_problem
 
 Key = TypeVar("Key", bound=Hashable)
+AnyFit = TypeVar("AnyFit", bound=Fit | FitSum)
 Weights: TypeAlias = dict[int, float]  # a linear combination of numbered things
 
 MAX_FITS = 2000
@@ -78,7 +79,7 @@ def build_graph(
 ) -> FitGraph:
     """Spell out `fits`. A fit that is in `ridges` takes that ridge in place of its own."""
     check_problem(problem)
-    listed = check_fits(fits)
+    listed: list[Fit | FitSum] = check_fits(fits)
     builder = _Builder(problem)
     for fit in in_running_order(listed):
         builder.add(fit, (ridges or {}).get(fit, fit.ridge))
@@ -94,7 +95,7 @@ def build_graph(
     )
 
 
-def check_fits(fits: object) -> list[Fit | FitSum]:
+def check_fits(fits: AnyFit | Sequence[AnyFit]) -> list[AnyFit]:
     listed: list[Any] = list(fits) if isinstance(fits, Sequence) else [fits]
     if not listed or not all(isinstance(fit, Fit | FitSum) for fit in listed):
         raise ValueError(
