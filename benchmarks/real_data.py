@@ -13,7 +13,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 import selftrain as st
 
@@ -90,7 +89,7 @@ def plain_loop(X, y, X_test, y_test, schedule, n_trials):
             rows = X[drawn]
             labels = y[drawn] if coef is None else rows @ coef
             gram = rows @ rows.T + n * schedule.ridge * np.eye(n)
-            coef = rows.T @ cho_solve(cho_factor(gram), labels)
+            coef = rows.T @ np.linalg.solve(gram, labels)
             risks.append(np.mean((X_test @ coef - y_test) ** 2))
     return risks
 

@@ -55,7 +55,7 @@ def run_tasks(
     `joblib.parallel_config` says so.
     """
     results: dict[int, Result] = {}
-    with _one_blas_thread(), ExitStack() as stack:
+    with one_blas_thread(), ExitStack() as stack:
         advance = stack.enter_context(progress_bar(progress, len(tasks))) if progress else None
         for index, result in stack.enter_context(closing(_start(tasks, n_jobs, portable))):
             results[index] = result
@@ -188,7 +188,7 @@ def _on_dask(tasks: Tasks[Result], client: Any) -> Finished[Result]:
 
 def _run(index: int, task: Callable[[], Result]) -> tuple[int, Result]:
     # The caller's limit does not reach other processes, nor other threads under MKL.
-    with _one_blas_thread():
+    with one_blas_thread():
         return index, task()
 
 
@@ -203,8 +203,11 @@ class _Parcel(Generic[Result]):
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """So that workers do not compete, and rounding does not depend on their number.
+
+    It also speeds up a SciPy call among NumPy ones. Each library has its own BLAS, whose idle
+    threads keep spinning for a while, and take the processors from the other's.
 
     OpenBLAS has one limit for the whole process. Whoever finds it set leaves it to its owner, for a
     caller who overlaps with another would otherwise "restore" that limit for good.

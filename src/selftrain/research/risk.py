@@ -50,8 +50,9 @@ def deterministic_risk(
     problem
         A `Problem`, whose true coefficients are known, or a `Dataset` of real rows and labels.
     schedule
-        A `Schedule`, or a list of fits whose covariances share their eigenvectors. Teachers need
-        not be listed. Real rows take only a `Schedule`, without hard labels.
+        A `Schedule`, or a list of fits and sums of fits whose covariances share their
+        eigenvectors. Teachers need not be listed. Real rows take only a `Schedule`, without hard
+        labels.
     rows
         As in `simulate_risk`. With a matrix, this is the theory of drawing its centred rows and
         labelling them by the problem. Rows with independent entries all share the Gaussian theory.
@@ -121,8 +122,8 @@ def simulate_risk(
     problem
         A `Problem`, whose true coefficients are known, or a `Dataset`, whose rows are resampled.
     schedule
-        A `Schedule`, or a list of fits. Teachers need not be listed. A `Dataset` takes only a
-        `Schedule`, without hard labels.
+        A `Schedule`, or a list of fits and sums of fits. Teachers need not be listed. A `Dataset`
+        takes only a `Schedule`, without hard labels.
     n_trials
         Independent runs.
     rng

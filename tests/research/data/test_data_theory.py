@@ -38,10 +38,11 @@ def test_the_theory_is_that_of_the_documented_equations(data, schedule):
 
 
 @pytest.mark.parametrize("scale", [1e-40, 1, 1e40])
-def test_single_precision_keeps_five_digits_at_any_scale(scale, monkeypatch):
+def test_the_shortcuts_of_a_large_rank_keep_five_digits_at_any_scale(scale, monkeypatch):
     data = uneven(60, 90)
     expected = predict_risk(data, MIXED).total
     monkeypatch.setattr(theory, "_SINGLE_PRECISION_RANK", 0)
+    monkeypatch.setattr(theory, "_PANEL", 25)
     scaled = st.Dataset(data.X / scale, data.y * scale, data.X_test / scale, data.y_test * scale)
     schedule = replace(
         MIXED,

@@ -12,6 +12,7 @@ import scipy  # It loads scipy.linalg on first use.
 
 from selftrain.checks import FloatArray, check_memory
 from selftrain.numerics.ridge import MAX_CONDITION
+from selftrain.parallel import one_blas_thread
 
 EPSILON = float(np.finfo(float).eps)
 
@@ -78,7 +79,8 @@ def kernel_features(gram: FloatArray, test_gram: FloatArray) -> Features:
     rounding = max(len(gram) * EPSILON, len(gram) ** 0.5 * float(np.finfo(gram.dtype).eps))
     resolution = _ROUNDING_MARGIN * rounding * largest
 
-    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram, tol=resolution, lower=True)
+    with one_blas_thread():
+        factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(gram, tol=resolution, lower=True)
     order = pivots - 1  # LAPACK counts from 1.
     factor = np.tril(factor[:, :rank])
     rest = order[rank:]
@@ -88,7 +90,8 @@ def kernel_features(gram: FloatArray, test_gram: FloatArray) -> Features:
             "The kernel is not positive semi-definite on these rows, so ridge regression is not "
             "defined for it. Check that it is a similarity and not a distance."
         )
-    test_rows = scipy.linalg.solve_triangular(
-        factor[:rank], test_gram[:, order[:rank]].T, lower=True, check_finite=False
-    )
+    with one_blas_thread():
+        test_rows = scipy.linalg.solve_triangular(
+            factor[:rank], test_gram[:, order[:rank]].T, lower=True, check_finite=False
+        )
     return Features(factor[np.argsort(order)], test_rows.T, resolution)

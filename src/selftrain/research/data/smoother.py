@@ -9,6 +9,7 @@ import scipy  # It loads its submodules on first use.
 
 from selftrain.checks import FloatArray
 from selftrain.numerics.ridge import MAX_CONDITION
+from selftrain.parallel import one_blas_thread
 from selftrain.research.data.features import Features
 from selftrain.research.data.population import MAX_ROWS
 
@@ -98,8 +99,9 @@ class Smoother:
         matrix *= scales[:, None]
         matrix.flat[:: len(matrix) + 1] += 1
         lapack = scipy.linalg.lapack
-        factor, _ = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
-        return np.asarray(lapack.dpotri(factor, lower=True, overwrite_c=True)[0])
+        with one_blas_thread():
+            factor, _ = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+            return np.asarray(lapack.dpotri(factor, lower=True, overwrite_c=True)[0])
 
     def from_others(self, variances: FloatArray) -> FloatArray:
         """The variance of each row's fitted value that is due to noise in the other labels."""

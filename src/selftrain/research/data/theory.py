@@ -19,6 +19,9 @@ _MOST_NEGLECTED = 0.07
 # Above this rank, the large products of a well-conditioned round are taken in single precision.
 # That halves their time, and leaves the stochastic part with six correct digits.
 _SINGLE_PRECISION_RANK = 300
+# Columns in a panel of a symmetric product. Narrower panels skip more of its mirrored half, and
+# wider ones multiply more efficiently.
+_PANEL = 192
 # Labels count as exactly linear in the rows if their residual is below this share of their norm.
 _EXACT_FIT = 1e-9
 
@@ -57,6 +60,12 @@ class _Estimate(NamedTuple):
     covariance: FloatArray
 
 
+class _Risks(NamedTuple):
+    systematic: float
+    stochastic: float
+    relative_error: float  # What the theory neglects, as a share of the stochastic part.
+
+
 class _Round:
     """What a round of one size and ridge does to the mean and covariance of its teacher."""
 
@@ -87,8 +96,8 @@ class _Round:
         change *= np.sqrt(np.outer(self._modes.precisions, previous._lost))
         return _Estimate(change @ teacher.mean, change @ teacher.covariance @ change.T)
 
-    def fit(self, teacher: _Estimate, draw: Draw) -> tuple[_Estimate, float]:
-        """The student, and the relative error to expect in the variance that this round adds."""
+    def fit(self, teacher: _Estimate, draw: Draw, old_error: float) -> tuple[_Estimate, _Risks]:
+        """The student and its risks. `old_error` is the relative error of the teacher's scatter."""
         population, moments, rows = self._population, self._moments, self._modes.rows
         row_ridges, weight = self._smoother.row_ridges, draw.real_weight
         real_labels = weight * population.mean_labels / np.sqrt(row_ridges)
@@ -110,20 +119,16 @@ class _Round:
         covariance *= self._both_kept
         covariance += self._scatter(variances)
         student = _Estimate(from_real + self._kept * taught, covariance)
-        return student, self._neglected(direct, variances)
 
-    def risks(self, estimate: _Estimate) -> tuple[float, float]:
-        """The systematic and the stochastic part of the test error."""
-        errors = self._test_rows @ estimate.mean - self._population.test_labels
-        stochastic = np.vdot(self._test_metric, estimate.covariance)
-        return float(np.mean(errors**2)), max(float(stochastic), 0.0)
-
-    def _neglected(self, direct: FloatArray, variances: FloatArray) -> float:
-        contributions = variances * self._influence
-        if not contributions.any():
-            return 0.0
-        feedback = variances.sum() / direct.sum()
-        return float(feedback * np.average(self._unsteadiness, weights=contributions))
+        test_errors = self._test_rows @ student.mean - population.test_labels
+        stochastic = max(float(np.vdot(self._test_metric, covariance)), 0.0)
+        relative_error = old_error
+        added = variances * self._influence  # Each row's new part of the stochastic risk.
+        if stochastic and added.any():
+            amplification = variances.sum() / direct.sum()
+            new_error = amplification * np.average(self._unsteadiness, weights=added)
+            relative_error += (new_error - old_error) * min(added.sum() / stochastic, 1)
+        return student, _Risks(float(np.mean(test_errors**2)), stochastic, relative_error)
 
     def _by_row(self, matrix: FloatArray) -> FloatArray:
         """The diagonal of ``rows @ matrix @ rows.T``, for a positive semi-definite matrix."""
@@ -131,7 +136,13 @@ class _Round:
         if largest <= 0:
             return np.zeros(len(rows))
         unit_matrix = np.divide(matrix, largest, out=np.empty(matrix.shape, rows.dtype))
-        diagonal = np.einsum("ij,ij->i", rows @ unit_matrix, rows).astype(float)
+        diagonal = np.zeros(len(rows))
+        for start in range(0, len(matrix), _PANEL):
+            # By symmetry, the entries above a panel can stand in for those to the left of it.
+            end = start + _PANEL
+            unit_matrix[:start, start:end] *= 2
+            products = rows[:, :end] @ unit_matrix[:end, start:end]
+            diagonal += np.einsum("ij,ij->i", products, rows[:, start:end])
         return np.asarray(np.maximum(diagonal, 0) * (largest * self._size**2))
 
     def _scatter(self, variances: FloatArray) -> FloatArray:
@@ -155,15 +166,16 @@ def population_risk(population: Population, schedule: object) -> DataRisk:
     check_memory(n_floats, f"The theory of {n_rows:,} rows", "Use fewer rows.")
 
     estimate, previous = _Estimate(np.zeros(rank), np.zeros((rank, rank))), None
-    results = []
+    results: list[_Risks] = []
     for (n_samples, ridge), alike in groupby(draws, lambda draw: (draw.n_samples, draw.ridge)):
         current = _Round(population, n_samples, ridge)
         if previous is not None:
             estimate = current.adopt(estimate, previous)
         for draw in alike:
             stop_if_interrupted()
-            estimate, neglected = current.fit(estimate, draw)
-            results.append((*current.risks(estimate), neglected))
+            old_error = results[-1].relative_error if results else 0.0
+            estimate, risks = current.fit(estimate, draw, old_error)
+            results.append(risks)
         previous = current
 
     systematic, stochastic, errors = np.array(results).T

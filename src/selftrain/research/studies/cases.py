@@ -10,11 +10,11 @@ from selftrain.checks import check_choice, check_floats, check_number
 from selftrain.research.data.dataset import Dataset
 from selftrain.research.settings.chains import make_chain
 from selftrain.research.settings.covariance import Covariance, check_size
-from selftrain.research.settings.fits import Fit
+from selftrain.research.settings.fits import Fits
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Schedule
 
-Case: TypeAlias = tuple[Problem | Dataset, Schedule | Sequence[Fit]]
+Case: TypeAlias = tuple[Problem | Dataset, Schedule | Fits]
 Build: TypeAlias = Callable[..., Case]
 
 COVARIANCES = ("spiked", "power-law", "ar1", "identity")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from selftrain.checks import FloatArray
-from selftrain.research.settings.fits import Fit
+from selftrain.research.settings.fits import Fit, FitSum
 from selftrain.research.settings.graph import build_graph, check_fits, in_running_order
 from selftrain.research.settings.problem import Problem, check_problem
 from selftrain.research.studies.search import least_on_any_curve
@@ -67,7 +67,7 @@ class TunedRidge:
     risk: float
 
 
-def best_mix(problem: Problem, fits: Sequence[Fit]) -> TunedMix:
+def best_mix(problem: Problem, fits: Sequence[Fit | FitSum]) -> TunedMix:
     """The weights, summing to 1, that give a mix of `fits` the least risk, in closed form.
 
     A fit is linear in its labels. So for fits that differ only in their labels, these are also the
@@ -137,7 +137,9 @@ def _solve_mix(cross: FloatArray) -> TunedMix | None:
     return TunedMix(weights, max(float(risks[best] + steps @ slopes[is_resolved]), 0.0))
 
 
-def best_ridge_of_fit(problem: Problem, fit: Fit, *, judged_by: Fit | None = None) -> TunedRidge:
+def best_ridge_of_fit(
+    problem: Problem, fit: Fit, *, judged_by: Fit | FitSum | None = None
+) -> TunedRidge:
     """The best ridge for `fit`, while every other fit keeps its own.
 
     Parameters
@@ -147,7 +149,8 @@ def best_ridge_of_fit(problem: Problem, fit: Fit, *, judged_by: Fit | None = Non
     fit
         The fit to tune. If it has a ridge for each feature, the result is the best multiple.
     judged_by
-        The fit whose risk is to be least: by default `fit` itself, or else one of its students.
+        The fit whose risk is to be least: by default `fit` itself, or else a student or a sum
+        that depends on it.
 
     Returns
     -------
@@ -164,8 +167,13 @@ def best_ridge_of_fit(problem: Problem, fit: Fit, *, judged_by: Fit | None = Non
     >>> st.best_ridge_of_fit(problem, teacher, judged_by=student).ridge < alone.ridge
     True
     """
-    fit, judged_by = check_fits([fit, judged_by or fit])
-    if fit not in in_running_order([judged_by]):
+    if not isinstance(fit, Fit):
+        raise ValueError(
+            f"fit must be one Fit; got {fit!r:.80}. To tune a part of a sum, give that part as "
+            "fit, and the sum as judged_by."
+        )
+    (judge,) = check_fits([fit if judged_by is None else judged_by])
+    if fit not in in_running_order([judge]):
         raise ValueError(
             "judged_by does not learn from the fit to be tuned. "
             "Give one of its students, or leave it out."
@@ -188,7 +196,7 @@ def best_ridge_of_fit(problem: Problem, fit: Fit, *, judged_by: Fit | None = Non
         return shape * np.where(is_scaled, factor, 1) if shape.ndim else factor
 
     def risk(factor: float) -> FloatArray:
-        graph = build_graph(problem, [judged_by], ridges={fit: ridge(factor)})
+        graph = build_graph(problem, [judge], ridges={fit: ridge(factor)})
         return graph_risk(problem, graph).total
 
     def risk_if_known(factor: float) -> FloatArray:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from functools import partial
 from inspect import signature
@@ -17,7 +17,7 @@ from selftrain.research.data.dataset import Dataset
 from selftrain.research.data.population import spell_out
 from selftrain.research.data.theory import DataRisk
 from selftrain.research.risk import predict_risk, simulate_risk
-from selftrain.research.settings.fits import Fit
+from selftrain.research.settings.fits import Fit, Fits, FitSum
 from selftrain.research.settings.graph import build_graph
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Schedule
@@ -47,7 +47,7 @@ class Job(NamedTuple):
     """One point of a sweep. Its fields are hashed to name the point, so they must not change."""
 
     problem: Problem | Dataset
-    schedule: Schedule | Sequence[Fit]
+    schedule: Schedule | Fits
     options: dict[str, Any]  # These go to simulate_risk.
 
     @property
@@ -224,7 +224,7 @@ def _cell(value: Any) -> object:
     """A value that a table can group by."""
     if _is_list(value):
         return tuple(map(_cell, value))
-    if isinstance(value, Fit):
+    if isinstance(value, Fit | FitSum):
         return repr(value)
     if is_dataclass(value) or getattr(value, "ndim", 0) == 2:
         return f"{type(value).__name__} {fingerprint(value)[:6]}"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from selftrain.checks import FloatArray
+from selftrain.research.settings.graph import check_fits, in_running_order
 from selftrain.research.settings.schedule import Schedule
 from selftrain.research.settings.threshold import spare_rows
 from selftrain.research.studies.cases import Build
@@ -108,4 +109,4 @@ def _bisect(visit: Callable[[float], FloatArray], low: float, high: float) -> fl
 def _first_size(schedule: Any) -> int:
     if isinstance(schedule, Schedule):
         return int(np.ravel(schedule.n_samples)[0])
-    return int(schedule[0].batches[0].rows.n_samples)
+    return in_running_order(check_fits(schedule))[0].batches[0].rows.n_samples
