@@ -15,8 +15,6 @@ from scipy.linalg import eigh, null_space, solve
 from scipy.optimize import minimize_scalar
 
 import selftrain as st
-from selftrain.tables.source import Source
-from selftrain.tables.training import Roles, read_dataset
 
 TRAITS = ["EarHT", "dpoll", "EarDia"]
 LABELS = {"mdp_traits.txt": [], "mdp_phenotype.txt": ["location"]}
@@ -76,7 +74,7 @@ def gblup(kinship, lines, fixed, y):
 
 def compare(data, n_lines, n_splits):
     """The test MSE of each method in each split."""
-    y, lines = data.y[:, 0], pd.factorize(np.array(data.row_names))[0]
+    y, lines = data.y.to_numpy(), pd.factorize(data.ids)[0]
     kinship = relationships(data.X.drop(columns=data.covariates).to_numpy(), lines)
     levels = [pd.get_dummies(data.X[name], drop_first=True) for name in data.covariates]
     fixed = np.column_stack([np.ones(len(y)), *levels]).astype(float)
@@ -103,12 +101,10 @@ def main(folder, n_splits=10):
     print(
         "| Labels | Trait | Labelled lines | selftrain MSE | GBLUP MSE | Ratio |\n|---|---|---|---|---|---|"
     )
-    genotypes, overall = Source(Path(folder, "mdp_genotype.hmp.txt")), {}
+    genotypes, overall = Path(folder, "mdp_genotype.hmp.txt"), {}
     for name, covariates in LABELS.items():
         for trait in TRAITS:
-            data = read_dataset(
-                genotypes, Roles([trait], covariates=covariates), Source(Path(folder, name))
-            )
+            data = st.read_table(genotypes, trait, labels=Path(folder, name), covariates=covariates)
             for n_lines in N_LABELLED_LINES:
                 errors = compare(data, n_lines, int(n_splits))
                 logs = np.log(errors[:, 0] / errors[:, 1])

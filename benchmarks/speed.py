@@ -20,8 +20,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import selftrain as st
-from selftrain.tables.source import Source
-from selftrain.tables.training import Roles, read_dataset
 
 
 def seconds(work, budget=1.5, least_runs=2):
@@ -193,7 +191,7 @@ def tables():
                 header=header,
                 comments="",
             )
-            ours = seconds(partial(read_dataset, Source(path), Roles(["y"])))
+            ours = seconds(partial(st.read_table, path, "y"))
             report(
                 f"Reading {n:,} x {p:,}, against `pandas.read_csv`",
                 seconds(partial(pd.read_csv, path)),

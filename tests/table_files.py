@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from selftrain.tables.source import ReadOptions, Source
-from selftrain.tables.training import Roles, read_dataset
+from selftrain.tables.decision import decide
+from selftrain.tables.source import Choices, ReadOptions, Source
+from selftrain.tables.training import rows_of
 
 WAVELENGTHS = [str(900 + 10 * step) for step in range(6)]
 
@@ -26,5 +27,7 @@ def saved(content, name="table.csv", **options):
     return Source(Path(name), options=ReadOptions(**options))
 
 
-def read(source, target="y", labels=None, unlabelled=None, **roles):
-    return read_dataset(source, Roles([target], **roles), labels, unlabelled)
+def read(source, target="y", labels=None, unlabelled=None, **choices):
+    targets = [target] if target else []
+    decision = decide(source, Choices(targets, **choices), labels, unlabelled)
+    return rows_of(decision, needs_labels=bool(targets))

@@ -53,5 +53,7 @@ from .research.theory.recursion import spiked_risk as spiked_risk
 from .saved.saved_model import SavedModel as SavedModel
 from .saved.saved_model import load_model as load_model
 from .tables.example import example_table as example_table
+from .tables.table import Table as Table
+from .tables.table import read_table as read_table
 
 __version__: str

@@ -9,13 +9,19 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TextIO
 from uuid import uuid4
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-]\d+\.?\d*")
 _STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
 _PLINK_SET = (".bed", ".bim", ".fam")  # naming one reads all three
+_PICTURES = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
+# No command writes these, and text under such a name would pass for a damaged file.
+_NOT_WRITTEN = ".gz .bz2 .xz .zip .zst .xlsx .xlsm .xlsb .xls .ods .parquet .pq .feather .npy .npz"
+_CONTROL_CODES = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)]}
+PICTURE_MARK = "Drawn by selftrain"  # in a picture's metadata
+_MAX_PICTURE_BYTES = 2**27
 _unfinished: set[Path] = set()
 
 
@@ -25,12 +31,8 @@ def is_standard_output(path: str | os.PathLike[str] | None) -> bool:
 
 def is_stream(path: Path) -> bool:
     """Whether `path` is written to, as a pipe or a terminal is, and not replaced."""
-    return (
-        is_standard_output(path)
-        or path.is_fifo()
-        or path.is_char_device()
-        or str(path) == "/dev/stderr"
-    )
+    is_named = is_standard_output(path) or str(path) == "/dev/stderr"
+    return is_named or path.is_fifo() or path.is_char_device()
 
 
 @contextmanager
@@ -87,34 +89,27 @@ def remove_unfinished() -> None:
 
 
 def _refuse_read_only(path: Path) -> None:
-    # Replacing a file needs no right to write to it, and root has every right, so look at the mode too.
-    if (
-        not is_stream(path)
-        and path.exists()
-        and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222)
-    ):
+    if is_stream(path) or not path.exists():
+        return
+    # Replacing a file needs no right to write to it, and root has every right, so the mode counts.
+    if not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
         raise ValueError(f"{path} is read-only. Choose another name, or make it writable.")
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse, before any work is done, outputs that cannot be written or would destroy another file."""
-    taken = [path for path in inputs if path is not None]
-    taken += [
-        path.with_suffix(suffix)
-        for path in taken
-        if path.suffix in _PLINK_SET
-        for suffix in _PLINK_SET
-    ]
+    """Refuse, before any work is done, outputs that cannot be written or would destroy a file."""
+    taken = list(filter(None, inputs))
+    plink_sets = [path for path in taken if path.suffix in _PLINK_SET]
+    taken += [path.with_suffix(suffix) for path in plink_sets for suffix in _PLINK_SET]
     for path in filter(None, outputs):
         if is_stream(path):
             continue
-        for other in taken:
-            if path.resolve() == other.resolve() or (
-                path.exists() and other.exists() and path.samefile(other)
-            ):
-                raise ValueError(
-                    f"{path} is also an input or another output of this command. Choose another name."
-                )
+        if any(_is_same_file(path, other) for other in taken):
+            fault = "is also an input or another output of this command"
+            raise ValueError(f"{path} {fault}. Choose another name.")
+        if path.suffix.lower() in _NOT_WRITTEN.split():
+            remedy = "End a table's name in .csv, and a model's in .json."
+            raise ValueError(f"{path} would not be a true {path.suffix} file. {remedy}")
         if path.exists() and not path.is_file():
             raise ValueError(f"{path} is a folder or a device. Give the name of a file.")
         if not path.resolve().parent.is_dir():
@@ -123,47 +118,48 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] 
         taken.append(path)
 
 
+def _is_same_file(one: Path, other: Path) -> bool:
+    both_exist = one.exists() and other.exists()
+    return one.resolve() == other.resolve() or (both_exist and one.samefile(other))
+
+
 def check_replaceable(path: Path | None, kind: str, is_of_kind: Callable[[Path], bool]) -> None:
-    """A slip in an output's name must not destroy data, so a command replaces only what it could have written."""
-    if (
-        path
-        and not is_stream(path)
-        and path.is_file()
-        and path.stat().st_size
-        and not is_of_kind(path)
-    ):
-        raise ValueError(
-            f"{path} exists, and is not {kind}. Choose another name, or add --force to replace it."
-        )
+    """A slip in a name must not destroy data, so a command replaces only what it could write."""
+    holds_data = path and not is_stream(path) and path.is_file() and path.stat().st_size
+    if path and holds_data and not is_of_kind(path):
+        remedy = "Choose another name, or add --force to replace it."
+        raise ValueError(f"{path} exists, and is not {kind}. {remedy}")
+
+
+def check_picture(path: Path | None, *, force: bool = False) -> None:
+    if path and path.suffix.lower() not in _PICTURES:
+        raise ValueError(f"{path} does not name a kind of picture. End it in .png, .pdf or .svg.")
+    if not force:
+        check_replaceable(path, "a picture that selftrain drew", _is_our_picture)
+
+
+def _is_our_picture(path: Path) -> bool:
+    return path.stat().st_size < _MAX_PICTURE_BYTES and PICTURE_MARK.encode() in path.read_bytes()
 
 
 @contextmanager
 def csv_writer(path: Path) -> Iterator[Any]:
-    """Write CSV through `atomic_path`. A file gets a byte-order mark, or Excel would take it for Windows-1252."""
-    encoding = "utf-8" if is_stream(path) else "utf-8-sig"
+    """Write CSV through `atomic_path`.
+
+    A file gets a byte-order mark, or Excel would take it for Windows-1252. A stream may end at a
+    terminal, so its control codes are spelt out.
+    """
+    streams = is_stream(path)
+    encoding = "utf-8" if streams else "utf-8-sig"
     with atomic_path(path) as temporary, temporary.open("w", encoding=encoding, newline="") as file:
-        yield csv.writer(file)
+        yield csv.writer(_WithoutControlCodes(file) if streams else file)
 
 
-def check_csv_name(path: Path | None, contents: str) -> None:
-    if path and path.suffix.lower() in (".xlsx", ".xls", ".parquet", ".npy", ".npz"):
-        raise ValueError(
-            f"{contents} are written as CSV. Name the output {path.with_suffix('.csv')}."
-        )
+class _WithoutControlCodes(NamedTuple):
+    file: TextIO
 
-
-def check_picture(path: Path | None) -> None:
-    if path and path.suffix.lower() not in (
-        ".png",
-        ".pdf",
-        ".svg",
-        ".eps",
-        ".jpg",
-        ".jpeg",
-        ".tif",
-        ".tiff",
-    ):
-        raise ValueError(f"{path} does not name a kind of picture. End it in .png, .pdf or .svg.")
+    def write(self, row: str) -> None:
+        self.file.write(row.removesuffix("\r\n").translate(_CONTROL_CODES) + "\r\n")
 
 
 def as_spreadsheet_text(text: str) -> str:

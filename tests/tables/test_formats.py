@@ -105,7 +105,7 @@ def test_marks_within_cells_are_not_the_separator(separator, decimal, name, n_fe
     text = frame.to_csv(index=False, sep=separator, decimal=decimal)
     if separator != " ":  # instruments seldom quote an inch mark
         text = text.replace('"core', "core").replace('"" deep"', '" deep')
-    rows = [row.cells for row in open_grid(saved(text)).rows]
+    rows = [row.cells for row in open_grid(saved(text)).head]
     assert [cells[0] for cells in rows] == ["sample", *frame["sample"]]
     assert set(map(len, rows)) == {n_features + 2}
 

@@ -14,7 +14,7 @@ from table_files import read, saved
 
 import selftrain as st
 from selftrain.tables import source
-from selftrain.tables.formats import genotypes
+from selftrain.tables.formats import plink, sites
 from selftrain.tables.new_rows import read_labelled_rows
 from selftrain.tables.source import Source
 
@@ -26,7 +26,7 @@ VCF_HEAD = '##fileformat=VCFv4.2\n##FORMAT=<ID=GT,Number=1,Type=String,Descripti
 
 
 class Panel(NamedTuple):
-    """`counts` has a column for each marker, and `alleles` that marker's counted and other allele."""
+    """`counts` has a column for each marker, and `alleles` its counted and its other allele."""
 
     counts: pd.DataFrame
     alleles: dict[str, str]
@@ -300,7 +300,7 @@ def test_tassel_traits_and_a_covariate_that_new_genotypes_lack(cli):
         "m.json",
     )
     results, notes = predict(cli, "new.hmp.txt")
-    assert "became gaps: 'site'" in notes
+    assert "lacks 'site', so its predictions are for the average level" in notes
     assert_allclose(
         results["prediction"][:32], LABELS["y"] + 50, atol=10
     )  # far nearer the mean than either site
@@ -308,11 +308,16 @@ def test_tassel_traits_and_a_covariate_that_new_genotypes_lack(cli):
 
 @pytest.mark.parametrize("kind", ["raw", "bed"])
 @pytest.mark.parametrize("effect", [0, 20])
-def test_sex_is_a_feature_if_the_labels_depend_on_it(kind, effect):
+def test_sex_is_asked_about_only_if_the_labels_depend_on_it(kind, effect):
     sex = np.array([0, *np.resize([1, 2], 39)])
     labels = saved(LABELS.assign(y=LABELS.index // 2 + effect * sex[:32]), "y.csv")
-    X = read(Source(PANEL.save(kind, sex=sex)), labels=labels).X
-    assert_array_equal(X.get("SEX", []), [np.nan, *sex[1:]] if effect else [])
+    path = Source(PANEL.save(kind, sex=sex))
+    if effect:
+        with pytest.raises(ValueError, match="--covariates SEX"):
+            read(path, labels=labels)
+    else:
+        assert "SEX" in read(path, labels=labels).set_aside
+    assert_array_equal(read(path, labels=labels, covariates=["SEX"]).X["SEX"], [np.nan, *sex[1:]])
 
 
 @pytest.mark.parametrize(
@@ -334,7 +339,7 @@ def test_sex_is_a_feature_if_the_labels_depend_on_it(kind, effect):
             lambda content: content.replace(b"1/1", b"1/2"),
             "allele that is not listed",
         ),
-        ("vcf", "vcf", lambda content: content.replace(b"\tGT\t", b"\tDS\t"), "no genotype calls"),
+        ("vcf", "vcf", lambda content: content.replace(b"\tGT\t", b"\tDS\t"), "declare DS"),
         ("vcf", "vcf", lambda content: b"a,b\n1,2\n", "damaged"),
         ("vcf.gz", "vcf.gz", lambda content: content[:-60], "damaged"),
         ("hmp.txt", "hmp.txt", lambda content: content[:-9], "row 13: 49 cells"),
@@ -370,7 +375,7 @@ def test_plink_files_as_r_writes_them_and_traits_that_are_elsewhere():
 @pytest.mark.parametrize(("kind", "library"), [("bed", "bed_reader"), ("vcf", "cyvcf2")])
 def test_a_missing_library_or_file_is_named(kind, library, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(ValueError, match=r"pip install \"selftrain\[genotypes\]\""):
+    with pytest.raises(ValueError, match=f"pip install {library.replace('_', '-')}"):
         read(Source(PANEL.save(kind)))
     with pytest.raises(ValueError, match=r"lone\.bim is missing"):
         read(saved(b"", "lone.bed"))
@@ -380,7 +385,8 @@ def test_a_missing_library_or_file_is_named(kind, library, monkeypatch):
 def test_limits_and_blocks(kind, monkeypatch):
     path, labels = Source(PANEL.save(kind)), saved(LABELS, "y.csv")
     whole = read(path, labels=labels).X
-    monkeypatch.setattr(genotypes, "_BLOCK_CALLS", 90)
+    monkeypatch.setattr(sites, "BLOCK_CELLS", 90)
+    monkeypatch.setattr(plink, "BLOCK_CELLS", 90)
     pd.testing.assert_frame_equal(read(path, labels=labels).X, whole)
     monkeypatch.setattr(source, "MAX_COLUMNS", 10)
     with pytest.raises(ValueError, match="over the limit of 10 columns"):

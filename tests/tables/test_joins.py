@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 from table_files import WAVELENGTHS, read, saved, spectra
 
-from selftrain.tables.source import Source
-from selftrain.tables.training import Roles, read_dataset
+from selftrain.tables.decision import decide
+from selftrain.tables.source import Choices, Source
+from selftrain.tables.training import rows_of
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -23,7 +24,7 @@ def test_targets_are_joined_by_id():
     assert_array_equal(data.y[:, 0], [3.5, 4.5, 3.5, np.nan, np.nan, 6])
     assert data.features == ["450", "453"]
     assert_array_equal(data.groups, [0, 1, 0, 2, 3, 4])
-    assert [note.split()[-1] for note in data.notes[1:]] == ["'101'.", "'999'.", "'103'.", "'100'."]
+    assert data.notes == ["1 ID(s) among the labels matched no row: '999'."]
     with pytest.raises(ValueError, match="No ID in"):
         read(scans, "ts", saved("Sample;TS\n7;1\n", "labels.csv"))
 
@@ -32,7 +33,10 @@ def test_targets_are_joined_by_id():
 def test_row_counters_are_not_joined_on(given):
     scans = saved("No,sample,x\n1,a,1\n2,b,2\n3,c,3\n")
     data = read(
-        scans, "y", saved("No,sample,y\n1,c,30\n2,typo,20\n3,a,10\n", "labels.csv"), id=given
+        scans,
+        "y",
+        saved("No,sample,y\n1,c,30\n2,typo,20\n3,a,10\n", "labels.csv"),
+        ids=[given] if given else [],
     )
     assert_array_equal(data.y[:, 0], [10, np.nan, 30])
     with pytest.raises(ValueError, match="no ID column"):
@@ -74,7 +78,7 @@ def test_two_plausible_joins_are_refused():
     )
     with pytest.raises(ValueError, match=r"'id' of.*or by 'name' of.*--id"):
         read(scans, "y", labels)
-    assert_array_equal(read(scans, "y", labels, id="id").y[:, 0], [2, 1])
+    assert_array_equal(read(scans, "y", labels, ids=["id"]).y[:, 0], [2, 1])
 
 
 def test_files_without_ids_are_joined_by_order():
@@ -106,10 +110,16 @@ def test_each_record_is_a_row_and_may_bring_a_covariate():
     assert (data.covariates, data.categories, data.row_names) == (["site"], ["site"], list("aabbc"))
 
 
-def test_ids_that_repeat_in_both_files_are_told_apart_by_shared_columns():
+@pytest.mark.parametrize("n_records", [2, 4], ids=["one day", "both days"])
+def test_a_shared_column_that_tells_repeats_apart_is_asked_about(n_records):
     scans = saved("sample,day,x\na,1,1\na,2,2\nb,1,3\nb,2,4\n")
-    data = read(scans, "y", saved("sample,day,y\nb,2,40\na,2,20\na,1,10\nb,1,30\n", "labels.csv"))
-    assert_array_equal(data.y[:, 0], [10, 20, 30, 40])
+    records = ["b,2,40", "a,2.0,20", "a,1,10", "b,1,30"][:n_records]
+    labels = saved("\n".join(["sample,day,y", *records]), "labels.csv")
+    with pytest.raises(ValueError, match=r"--id day,sample\. .* --id sample\."):
+        read(scans, "y", labels)
+    y = read(scans, "y", labels, ids=["day,sample"]).y[:, 0]
+    assert_array_equal(y, [10, 20, 30, 40] if n_records == 4 else [np.nan, 20, np.nan, 40])
+    assert read(scans, "y", labels, ids=["sample"]).labelled.sum() == 2 * n_records
 
 
 def replicates(n_samples=8, n_scans=3):
@@ -130,7 +140,7 @@ def test_repeated_ids_are_groups(n_samples, n_scans, name):
 def test_unlabelled_replicates_are_groups_too(targets, n_labelled):
     frame = replicates()
     frame["y"] = frame["y"].where(frame.index < n_labelled)
-    data = read_dataset(saved(frame), Roles(targets), needs_labels=False)
+    data = rows_of(decide(saved(frame), Choices(targets), None, None), needs_labels=False)
     assert (data.y.shape, data.features, data.row_names) == (
         (24, len(targets)),
         WAVELENGTHS,
@@ -199,7 +209,9 @@ def test_plink_files(given):
         for i in range(30)
     ]
     data = read(
-        saved("FID IID PAT MAT SEX PHENOTYPE m_A\n" + "".join(rows), "a.raw"), "PHENOTYPE", id=given
+        saved("FID IID PAT MAT SEX PHENOTYPE m_A\n" + "".join(rows), "a.raw"),
+        "PHENOTYPE",
+        ids=[given] if given else [],
     )
     assert (data.features, data.groups, data.labelled.sum(), data.row_names[1]) == (
         ["m_A"],
@@ -218,7 +230,7 @@ def test_numbers_that_the_labels_name_are_ids_whatever_their_column_is_called():
 
 
 def test_ids_that_differ_only_in_case_keep_their_own_labels():
-    table = saved("smiles,mass\nC1CCCCC1,84.2\nc1ccccc1,78.1\nCCO,46.1\n")
+    table = saved("smiles,mass,n\nC1CCCCC1,84.2,6\nc1ccccc1,78.1,6\nCCO,46.1,2\n")
     data = read(
         table, labels=saved("smiles,y\nc1ccccc1,2.1\nC1CCCCC1,3.4\ncco,0.3\n", "labels.csv")
     )
@@ -261,7 +273,7 @@ def test_plot_numbers_are_not_taken_for_line_numbers():
     table, book = field_book(list(range(1, 25)))
     with pytest.raises(ValueError, match=r"by 'Plot' .* or by 'Genotype'"):
         read(table, labels=saved(book, "book.csv"))
-    assert read(table, labels=saved(book, "book.csv"), id="Genotype").row_names[:3] == [
+    assert read(table, labels=saved(book, "book.csv"), ids=["Genotype"]).row_names[:3] == [
         "1",
         "1",
         "2",

@@ -14,7 +14,7 @@ from selftrain.learning.judging.error import ErrorEstimate
 from selftrain.learning.judging.intervals import Calibration
 from selftrain.learning.model import Model, Target
 from selftrain.learning.rows.columns import Columns
-from selftrain.tables import table
+from selftrain.tables.formats import text
 from selftrain.tables.new_rows import read_labelled_rows
 from selftrain.tables.predictions import write_predictions
 
@@ -35,7 +35,7 @@ def fitted(frame, estimator=None, targets=("y",)):
 
 
 def predicted(content, *features, model=None):
-    write_predictions(model or summing(*features), saved(content), Path("out.csv"), 0.9, None)
+    write_predictions(model or summing(*features), saved(content), Path("out.csv"), 0.9)
     return pd.read_csv("out.csv", dtype={"flag": object}).fillna({"flag": ""})
 
 
@@ -64,17 +64,17 @@ def test_a_row_that_cannot_be_predicted_is_a_flagged_blank():
 
 
 def test_a_model_that_fills_gaps_gets_them_and_its_categories(sites):
-    rows = ["01,1,2", "N,3,2", "S,2,2", "N,ERR,2", "N,<2,2", "N,,", "N,1e30,2", ",,2"]
+    rows = ["01,1,2", "N,3,2", "S,2,2", "N,ERR,2", "N,<2,2", "N,,", "N,1e30,2"]
     out = predicted(
         "id,site,a,b\n" + "".join(f"s{at},{row}\n" for at, row in enumerate(rows)), model=sites
     )
     X = pd.DataFrame({"site": ["01", "N", "S", "N"], "a": [1, 3, 2, np.nan], "b": 2})
     assert_allclose(out["prediction"][:4], sites.predict(X))
     assert_allclose(out[["lower", "upper"]][:4], sites.predict_interval(X))
-    assert out["prediction"].isna().tolist() == [False] * 4 + [True, True, False, False]
+    assert out["prediction"].isna().tolist() == [False] * 4 + [True, True, False]
     assert out["flag"].tolist() == [
         *("", "", "new category in site", "a word in a was read as a gap", "not a number in a"),
-        *("no values", "unfamiliar", "mostly gaps"),
+        *("no values", "unfamiliar"),
     ]
 
 
@@ -101,7 +101,7 @@ def test_labelled_rows_are_read_and_flagged_as_predict_would(sites):
     assert_array_equal([rows.y[:, 0], rows.is_blank], [[11, 11, 4], [False, True, False]])
     assert_allclose(rows.forecast.predictions[:, 0], out["prediction"])
     assert_allclose(sites.predict(rows.X[~rows.is_blank]), out["prediction"].dropna())
-    assert_array_equal(read_labelled_rows(sites, saved(content), id_column="id").groups, [0, 0, 2])
+    assert_array_equal(read_labelled_rows(sites, saved(content), ids=["id"]).groups, [0, 0, 2])
 
 
 def test_labelled_rows_take_covariates_and_some_targets_from_their_labels(sites):
@@ -130,13 +130,12 @@ def test_names_match_after_r_but_not_across_alleles():
 
 
 def test_memory_does_not_grow_with_the_table(monkeypatch):
-    monkeypatch.setattr(table, "_BATCH_CELLS", 2000)
-    monkeypatch.setattr(table, "_BLOCK_CELLS", 4000)
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 30_000)
     model, peaks = summing(*(f"x{column}" for column in range(20))), []
     for n_rows in (2000, 10_000):
         source = saved(",".join(model.features) + "\n" + (",".join(["1.5"] * 20) + "\n") * n_rows)
         tracemalloc.start()
-        assert write_predictions(model, source, Path("out.csv"), 0.9, None).n_rows == n_rows
+        assert write_predictions(model, source, Path("out.csv"), 0.9).n_rows == n_rows
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]

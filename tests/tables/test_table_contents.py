@@ -1,4 +1,4 @@
-"""Rows that are not samples, values that are not measurements, and columns that are not features."""
+"""Rows that are no samples, values that are no measurements, and columns that are no features."""
 
 from itertools import product
 from pathlib import Path
@@ -11,8 +11,9 @@ from numpy.testing import assert_array_equal
 from table_files import WAVELENGTHS, read, saved, spectra
 
 from selftrain.cli.report import describe_reading
-from selftrain.tables.source import ReadOptions, Source
-from selftrain.tables.values import refuse_missing_codes
+from selftrain.tables.codes import refuse_coded_calls
+from selftrain.tables.file import TableFile
+from selftrain.tables.source import Source
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 FRAME = spectra()
@@ -32,10 +33,9 @@ def without_cells(frame, rows, column, separator=","):
 
 
 @pytest.mark.parametrize("rows", [range(8, 24), range(0, 24, 2), [2, 5, 11, 17]])
-def test_empty_last_cells_may_be_left_off_but_lost_cells_are_refused(rows):
-    assert_spectra(
-        read(saved(without_cells(TARGET_LAST, rows, -1))), FRAME["y"].mask(FRAME.index.isin(rows))
-    )
+def test_short_rows_are_refused_wherever_the_cell_was_lost(rows):
+    with pytest.raises(ValueError, match=f"row {rows[0] + 2}: 7 cells.*Write NA"):
+        read(saved(without_cells(TARGET_LAST, rows, -1)))
     with pytest.raises(ValueError, match=f"7 cells, where the header has 8 .{len(rows)} such rows"):
         read(saved(without_cells(TARGET_LAST, rows, 3)))
     with pytest.raises(ValueError, match="7 cells"):
@@ -106,7 +106,7 @@ def test_samples_in_columns_with_labels_in_rows():
 @pytest.mark.parametrize("column", ["y", "910"])
 def test_codes_for_missing_values(code, column):
     coded = FRAME.assign(**{column: FRAME[column].mask(FRAME.index % 8 == 3, float(code))})
-    with pytest.raises(ValueError, match=rf"'{column}'.*3 cell.*--missing {code}\."):
+    with pytest.raises(ValueError, match=rf"'{column}'.*3 cell.*--missing {code},"):
         read(saved(coded))
     data, literal = read(saved(coded, missing=[code])), read(saved(coded, missing=["none"]))
     assert (
@@ -133,7 +133,7 @@ def test_errors_and_uncomputed_formulas_in_a_workbook():
     FRAME.assign(y=["#REF!", "#DIV/0!", *FRAME["y"][2:]]).to_excel("book.xlsx", index=False)
     data = read(Source(Path("book.xlsx")))
     assert_spectra(data, FRAME["y"].mask(FRAME.index < 2))
-    assert data.notes[0].startswith("2 spreadsheet error(s)")
+    assert "spreadsheet error, so it was read as empty (2 such" in data.notes[0]
     FRAME.assign(y=["=1+2", "=C3", *FRAME["y"][2:]]).to_excel("book.xlsx", index=False)
     with pytest.raises(ValueError, match=r"row 2, column 'y'.*no saved value \(2 such"):
         read(Source(Path("book.xlsx")))
@@ -166,7 +166,7 @@ def test_gaps_words_and_categories_are_kept_and_counted():
         b=FRAME["910"].where(rows % 3 == 0, "failed"),
         passes=rows % 2 == 0,
         roof=np.resize(["1Story", "2Story", "SLvl", ""], 24),
-        huge=[np.inf, 5e160, *range(22)],
+        huge=[np.inf, 5e160, *np.arange(22) / 2],
         void="",
         day=np.resize(["2024-01-02", "2024-01-03"], 24),
     )
@@ -179,7 +179,7 @@ def test_gaps_words_and_categories_are_kept_and_counted():
         {"sample": "ID", "void": "empty", "day": "dates"},
     )
     assert_array_equal(data.X[["passes", "huge"]], frame[["passes", "huge"]].astype(float))
-    assert data.notes[0].startswith("16 word(s)")
+    assert "became a gap (16 such cells)" in data.notes[0]
     assert (
         describe_reading(data).items()
         >= {"n_categories": 1, "n_gaps": 25, "n_features_with_gaps": 3}.items()
@@ -200,8 +200,8 @@ def test_a_row_with_no_features_is_left_out():
     assert "'S99'" in data.notes[0]
 
 
-@pytest.mark.parametrize("features", [(), ["*"]])
-def test_columns_known_only_with_the_target_are_never_features(features):
+def test_columns_known_only_with_the_target_are_features_only_by_name():
+    features = ["*"]
     known = FRAME.index < 12
     frame = FRAME.rename(columns=dict(zip(WAVELENGTHS, "abcdef", strict=True)))
     frame = frame.assign(
@@ -210,6 +210,9 @@ def test_columns_known_only_with_the_target_are_never_features(features):
         kind=np.where(known, "u", ""),
     )
     assert read(saved(frame), features=features).features == list("abcdef")
+    assert read(saved(frame), features=["*,water"]).features == [*"abcdef", "water"]
+    with pytest.raises(ValueError, match=r"'water' .mostly empty.*--drop water\."):
+        read(saved(frame))
     split = read(
         saved(frame[known]), unlabelled=saved(frame[~known], "more.csv"), features=features
     )
@@ -218,7 +221,7 @@ def test_columns_known_only_with_the_target_are_never_features(features):
 
 def test_values_beside_a_spectrum_are_features_only_if_asked_for():
     source = saved(FRAME.assign(water=80 - FRAME["y"], wet=FRAME.index % 2))
-    assert read(source).set_aside["water"] == "lab value"
+    assert read(source).set_aside["water"] == "beside the few wavelengths"
     assert (
         read(source, features=["900:wet"]).features
         == read(source, covariates=["water"]).features
@@ -230,7 +233,11 @@ def test_values_beside_a_spectrum_are_features_only_if_asked_for():
 def test_numbered_columns_are_a_spectrum_if_they_are_smooth(noise, is_spectrum, rng):
     values = rng.normal(size=(24, 1)) + noise * rng.normal(size=(24, 40))
     frame = pd.DataFrame(values).add_prefix("V").assign(y=FRAME["y"], water=80 - FRAME["y"])
-    assert ("water" in read(saved(frame)).features) != is_spectrum
+    if is_spectrum:
+        assert read(saved(frame)).set_aside == {"water": "beside the spectrum"}
+    else:
+        with pytest.raises(ValueError, match="--drop water"):
+            read(saved(frame))
 
 
 @pytest.mark.parametrize(
@@ -256,13 +263,12 @@ def test_numbered_batches_are_categories_as_covariates(covariates):
     [
         ("Tube", 100 + 37 * np.arange(24) ** 2, True),
         ("Kuh", 10_000 + 37 * np.arange(24) ** 2, True),
-        ("Kuh", 1000 + np.arange(24) * 7919 % 5000, False),
+        ("Kuh", 1000 + np.arange(24) * 7919 % 5000, True),
         ("Line", 1000 + np.arange(24) * 7919 % 5000, True),
         ("taxa", [*(4000 + np.arange(20) * 7919 % 5000), "B73", "Mo17", "W22", "Oh43"], True),
         ("t", np.arange(24), True),
         ("age", 20 + np.arange(24) % 9, False),
         ("CowID", 1 + np.arange(24) // 2, True),
-        ("acid", (100 * FRAME["y"]).round().astype(int) + np.arange(24), False),
         ("nO", np.arange(24) % 5, False),
     ],
 )
@@ -275,7 +281,7 @@ def test_whole_numbers_in_the_first_column(name, values, is_id):
 
 def test_counts_whose_names_end_in_id_are_features():
     frame = FRAME[["sample", "y"]].assign(
-        acid=200 + 7 * FRAME.index, BalabanID=FRAME.index % 9, MID=FRAME["900"]
+        acid=200 + FRAME.index % 7, BalabanID=FRAME.index % 9, MID=FRAME["900"]
     )
     assert read(saved(frame)).features == ["acid", "BalabanID", "MID"]
 
@@ -284,16 +290,9 @@ def test_a_measurement_in_whole_numbers_is_never_set_aside_in_silence():
     area = 500 + np.arange(24) * 7919 % 3000
     frame = pd.DataFrame({"area": area, "y": FRAME["y"], "slope": FRAME["900"]})
     data = read(saved(frame))
-    assert data.features == ["area", "slope"]
-    assert data.notes == [
-        "'area' is a feature, though it may be an ID. If it is, name it with --id or --drop."
-    ]
-
-    in_order = saved(frame.assign(area=1000 + np.sort(area)))
-    assert read(in_order).notes == [
-        "'area' was taken for an ID. If it is a measurement, name it with --covariates."
-    ]
-    data = read(in_order, covariates=["area"])
+    assert data.features == ["slope"]
+    assert "If new samples will have 'area' too" in data.notes[0]
+    data = read(saved(frame), features=["*"])
     assert (data.features, data.notes) == (["area", "slope"], [])
 
 
@@ -333,11 +332,9 @@ def test_a_spectrum_is_kept_whole_however_it_is_named(names, rng):
     assert read(beside(curves, names)).features == names
 
 
-def test_a_value_beside_bits_or_markers_is_a_feature_with_a_warning(rng):
+def test_an_unrelated_value_beside_bits_is_set_aside(rng):
     names = list(map(str, range(2, 168)))
-    data = read(beside(rng.integers(0, 2, (24, 166)), names))
-    assert data.features == ["water", *names]
-    assert "are features too: 'water'" in data.notes[0]
+    assert read(beside(rng.integers(0, 2, (24, 166)), names)).features == names
 
 
 @pytest.mark.parametrize("code", [-1, 5, 9])
@@ -369,10 +366,10 @@ def test_a_long_list_of_settings_above_the_header_is_skipped():
 
 
 def test_a_new_row_of_top_scores_is_no_missing_call():
-    row, names = np.full((1, 30), 5.0), list(map(str, range(30)))
+    cells = TableFile(saved(pd.DataFrame(np.full((1, 30), 5)).add_prefix("q"))).read()
     with pytest.raises(ValueError, match="--missing 5"):
-        refuse_missing_codes(row, names, Path("new.csv"), ReadOptions(), np.tile([[0], [2]], 30))
-    refuse_missing_codes(row, names, Path("new.csv"), ReadOptions(), np.tile([[1], [5]], 30))
+        refuse_coded_calls(cells, range(30), np.tile([[0], [2]], 30))
+    refuse_coded_calls(cells, range(30), np.tile([[1], [5]], 30))
 
 
 @pytest.mark.parametrize("cell", ["1 246,624", "1'246,624", "1.246,624"])

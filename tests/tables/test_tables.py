@@ -6,13 +6,17 @@ import pytest
 from numpy.testing import assert_array_equal
 from table_files import read, saved
 
-from selftrain.tables import table
 from selftrain.tables.formats import text
 from selftrain.tables.source import ReadOptions, Source
 
 X = np.array([[0.5, -1.25, 1200], [0.25, 2, 3], [1.5, 3.75, 4], [2, 1e-05, 5]])
 Y = np.array([[1.5], [np.nan], [2.25], [np.nan]])
-CLEAN = "sample,Größe,450,453,µ\nA1,1.5,0.5,-1.25,1200\nA2,,0.25,2,3\nA3,2.25,1.5,3.75,4\nA4,NA,2,1e-05,5\n"
+CLEAN = """sample,Größe,450,453,µ
+A1,1.5,0.5,-1.25,1200
+A2,,0.25,2,3
+A3,2.25,1.5,3.75,4
+A4,NA,2,1e-05,5
+"""
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
@@ -47,7 +51,7 @@ FORMS = {
     "comment lines": "# key: value\n" * 9 + CLEAN,
     "title that names the target": "Analyte,Größe,%\n" + CLEAN,
     "lab numbers": CLEAN.replace("sample", "Lab No.").replace("\nA", "\n10"),
-    "remarks": CLEAN.replace("µ\n", "µ,Remarks\n").replace(",3\n", ",3,checked\n"),
+    "remarks": CLEAN.replace("\n", ",\n").replace("µ,", "µ,Remarks").replace(",3,", ",3,checked"),
     "no final newline": CLEAN.strip(),
     "minus sign": CLEAN.replace("-1.25", "\u22121.25"),
     "capitals": CLEAN.replace("Größe", " GRÖSSE ").replace("NA", "n/a"),
@@ -91,7 +95,7 @@ def test_other_formats():
 
 @pytest.mark.parametrize("name", ["{}", '"{}"', '"{};"'])
 def test_later_chunks_follow_the_same_rules(name, monkeypatch):
-    monkeypatch.setattr(table, "_BATCH_CELLS", 100)
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 9000)
     rows = "".join(f"{name.format(str(i).rjust(99, 's'))};{i};{i % 7}\n" for i in range(900))
     data = read(saved(f"id;y;x\n{rows}é;1;2,5\n".encode("cp1252")), "y")
     assert_array_equal(data.X["x"], [*np.arange(900) % 7, 2.5])
@@ -113,7 +117,7 @@ def test_later_chunks_follow_the_same_rules(name, monkeypatch):
         ("1.5,0.5,1\n2,0.25,2\n1,1.5,3\n3,0.1,-2\n", "has no header"),
         (CLEAN.replace("3.75", "3,75"), "row 4: 6 cells"),
         (CLEAN.replace(",3.75,4", ""), "row 4: 3 cells"),
-        (CLEAN.replace("453", "450"), "2 columns called '450'"),
+        (CLEAN.replace("453", "Größe"), "2 columns called 'Größe'"),
         (CLEAN.replace("Größe", "Grösser"), "no column 'größe'"),
         (
             EUROPEAN.replace("3,75", "3.75").replace("1200", "1.200"),
@@ -127,7 +131,7 @@ def test_later_chunks_follow_the_same_rules(name, monkeypatch):
         (CLEAN + "Total,3.75,4.25,4.5,1212\n", "summary row, 'Total'"),
         ("Größe;x\n1;1,234\n2;2,500\n", "decimals or thousands"),
         ("Größe,x,z\n1,1.5 mg,1\n2,2.5 mg,3\n", "column 'x': '1.5 mg'"),
-        ("Größe,m1,m2\n,1,1\n,0,0.9\n5,A,B\n6,A,H\n7,B,B\n", "column 'm1'.*recode"),
+        ("Größe,m1,m2\n,1,1\n,0,0.9\n5,A,B\n6,A,H\n7,B,B\n", "'m1'.*extra header rows"),
         ("Größe,x\n,1\nNA,2\n", "no labelled rows"),
         ("Größe,x\n", "no rows"),
         ("\n\n", "is empty"),
@@ -196,7 +200,7 @@ def test_unlabelled_rows_from_their_own_file():
 @pytest.mark.parametrize(
     ("roles", "message"),
     [
-        ({"weights": "450", "id": "größe"}, "both --id and --target"),
+        ({"weights": "450", "ids": ["größe"]}, "both --id and --target"),
         ({"weights": "453"}, "a weight of 0 or more"),
         ({"groups": "day"}, "no column 'day'"),
         ({"covariates": ["void"]}, "covariate 'void' is empty"),
@@ -212,5 +216,5 @@ def test_a_table_in_columns_as_r_writes_it_and_with_a_lost_cell():
     turned = "a b c\ny 1.5 2.5 4\nx 0.1 0.2 0.7\nz 3 1 2\n"
     data = read(saved(turned, transpose=True))
     assert (data.row_names, data.X["x"].tolist()) == (["a", "b", "c"], [0.1, 0.2, 0.7])
-    with pytest.raises(ValueError, match="the row of 'x' has 3 cells"):
+    with pytest.raises(ValueError, match="row 3: 3 cells"):
         read(saved(turned.replace(" 0.2", ""), transpose=True))

@@ -6,32 +6,34 @@ from typing import Annotated
 from typer import Option, echo
 
 import selftrain as st
+from selftrain.cli.option_groups import with_option_groups
 from selftrain.cli.reading import (
     Coverage,
-    IdColumn,
-    Labels,
+    Force,
+    IdColumns,
+    LabelOptions,
     ModelPath,
-    Reading,
+    ReadingOptions,
     TablePath,
-    with_reading_options,
 )
 from selftrain.cli.terminal import to_json
 from selftrain.output import check_outputs, check_picture
 
 
-@with_reading_options
+@with_option_groups
 def evaluate(
     model: ModelPath,
     table: TablePath,
     *,
-    labels: Labels,
-    id_column: IdColumn = None,
+    labels: LabelOptions,
+    ids: IdColumns = None,
     coverage: Coverage = 0.9,
     plot: Annotated[
         Path | None, Option(help="Write a picture of the result: .png, .pdf or .svg.")
     ] = None,
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
-    reading: Reading,
+    force: Force = False,
+    reading: ReadingOptions,
 ) -> None:
     """Score a saved model on newly labelled rows, and say whether it keeps the promise of its fit."""
     from selftrain.cli.report import describe_evaluation, scored_rows
@@ -39,9 +41,9 @@ def evaluate(
     from selftrain.tables.new_rows import read_labelled_rows
 
     check_outputs([plot], [model, table, labels.labels])
-    check_picture(plot)
+    check_picture(plot, force=force)
     saved, source = st.load_model(model), reading.source(table)
-    rows = read_labelled_rows(saved, source, labels.source(source), id_column)
+    rows = read_labelled_rows(saved, source, labels.source(source), ids or ())
     if rows.is_blank.all():
         raise ValueError(
             f"No labelled row of {table} can be predicted: {rows.flags[0]}. Correct that."
@@ -51,7 +53,7 @@ def evaluate(
         from selftrain.plots.canvas import save_figure
         from selftrain.plots.reports import Points, draw_evaluation
 
-        intervals, points = saved.model.intervals(rows.forecast, coverage), []
+        intervals, points = saved.intervals(rows.forecast, coverage), []
         for index in (saved.targets.index(target["name"]) for target in report["targets"]):
             at = scored_rows(rows, index), index
             points.append(

@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option, echo
 
 import selftrain as st
+from selftrain.cli.option_groups import with_option_groups
 from selftrain.cli.reading import (
-    Drop,
-    Features,
     Force,
-    IdColumn,
-    Labels,
-    Reading,
+    LabelOptions,
+    ReadingOptions,
+    RoleOptions,
     TablePath,
-    Unlabelled,
-    with_reading_options,
+    UnlabelledOptions,
+    decide_reading,
 )
 from selftrain.cli.terminal import clear_of, noting_warnings, say, to_json
 from selftrain.output import check_outputs, check_picture, check_replaceable
@@ -28,7 +27,7 @@ MAX_FIT_SIDE = 20_000  # of the Gram matrix that is decomposed
 _PAPER = "The paper's rounds"
 
 
-@with_reading_options
+@with_option_groups
 def fit(
     table: TablePath,
     target: Annotated[
@@ -36,20 +35,8 @@ def fit(
     ],
     output: Annotated[Path | None, Option("--output", "-o", help="Write the model here.")] = None,
     *,
-    labels: Labels,
-    unlabelled: Unlabelled,
-    id_column: IdColumn = None,
-    features: Features = None,
-    drop: Drop = None,
-    groups: Annotated[
-        str | None, Option(help="The column whose equal values are held out together.")
-    ] = None,
-    weights: Annotated[
-        str | None, Option(help="The column of weights for the labelled rows.")
-    ] = None,
-    covariates: Annotated[
-        list[str] | None, Option(help="Columns, such as batch, to fit with no penalty.")
-    ] = None,
+    labels: LabelOptions,
+    unlabelled: UnlabelledOptions,
     linear: Annotated[
         bool, Option("--linear", help="Fit one coefficient for each feature.")
     ] = False,
@@ -58,7 +45,8 @@ def fit(
     ] = None,
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
     force: Force = False,
-    reading: Reading,
+    roles: RoleOptions,
+    reading: ReadingOptions,
     criterion: Annotated[
         str,
         Option(
@@ -78,16 +66,14 @@ def fit(
 ) -> None:
     """Fit a table in which an empty or NA target marks an unlabelled row, and say how well it will predict."""
     from selftrain.checks import check_choice
-    from selftrain.tables.training import Roles, read_dataset
+    from selftrain.tables.training import rows_of
 
     check_outputs([output, plot], [table, labels.labels, unlabelled.unlabelled])
     if not force:
         check_replaceable(output, "a selftrain model", _holds_a_model)
-    check_picture(plot)
+    check_picture(plot, force=force)
     check_choice("--criterion", criterion, ("average", "loo", "igcv"))
-    source = reading.source(table)
-    roles = Roles(target, id_column, groups, weights, features or (), drop or (), covariates or ())
-    data = read_dataset(source, roles, labels.source(source), unlabelled.source(source))
+    data = rows_of(decide_reading(table, target, roles, reading, labels, unlabelled))
     if min(int(data.labelled.sum(axis=0).max()), len(data.features)) > MAX_FIT_SIDE:
         raise ValueError(
             f"Labelled rows and features are both over the limit of {MAX_FIT_SIDE:,}. Keep fewer of one."
@@ -107,7 +93,7 @@ def fit(
             data.X, data.y, data.weights, data.groups
         )
         model = st.SavedModel.from_estimator(
-            estimator, data.targets, data.features, data.id_columns
+            estimator, data.targets, data.features, data.id_columns, roles=data.roles
         )
         by_round = estimator if criterion != "average" else None
         if by_round is None and with_rounds:

@@ -6,26 +6,15 @@ from typing import Annotated
 from typer import Option
 
 import selftrain as st
-from selftrain.cli.reading import (
-    Coverage,
-    Force,
-    IdColumn,
-    ModelPath,
-    Reading,
-    TablePath,
-    with_reading_options,
-)
+from selftrain.cli.option_groups import with_option_groups
+from selftrain.cli.reading import Coverage, Force, IdColumns, ModelPath, ReadingOptions, TablePath
 from selftrain.cli.terminal import clear_of, say
-from selftrain.output import (
-    atomic_path,
-    check_csv_name,
-    check_outputs,
-    check_replaceable,
-    is_stream,
-)
+from selftrain.output import atomic_path, check_outputs, check_replaceable, is_stream
+
+_EXAMPLE = Path("example.csv")
 
 
-@with_reading_options
+@with_option_groups
 def predict(
     model: ModelPath,
     table: TablePath,
@@ -33,10 +22,10 @@ def predict(
         Path, Option("--output", "-o", help="The CSV file to write, or - for the screen.")
     ],
     coverage: Coverage = 0.9,
-    id_column: IdColumn = None,
+    ids: IdColumns = None,
     force: Force = False,
     *,
-    reading: Reading,
+    reading: ReadingOptions,
 ) -> None:
     """Write a prediction and an interval for each row of a table."""
     from selftrain.tables.predictions import holds_predictions, write_predictions
@@ -44,31 +33,23 @@ def predict(
     check_outputs([output], [model, table])
     if not force:
         check_replaceable(output, "a table of predictions", holds_predictions)
-    check_csv_name(output, "Predictions")
     saved = st.load_model(model)
+    intervals = f"{100 * coverage:g}% intervals"
     if any(error.half_width(coverage) == float("inf") for error in saved.errors):
-        say(
-            f"Note: there were too few labels to bound {100 * coverage:g}% intervals. Lower --coverage.",
-            err=True,
-        )
-    written = write_predictions(saved, reading.source(table), output, coverage, id_column)
+        say(f"Note: there were too few labels to bound {intervals}. Lower --coverage.", err=True)
+    written = write_predictions(saved, reading.source(table), output, coverage, ids or ())
     for note in written.notes:
         say(f"Note: {note}", err=True)
     with clear_of(output):
-        say(f"Wrote {written.n_rows:,} rows, with {100 * coverage:g}% intervals, to {output}.")
-        if written.flags:
-            common = "; ".join(
-                f"{flag} ({count:,})" for flag, count in written.flags.most_common(3)
-            )
-            say(
-                f"{written.flags.total():,} row(s) are flagged, and {written.n_blank:,} of them left blank: {common}."
-            )
+        say(f"Wrote {written.n_rows:,} rows, with {intervals}, to {output}.")
+        if flags := written.flags:
+            common = "; ".join(f"{flag} ({count:,})" for flag, count in flags.most_common(3))
+            n_blank = f"{written.n_blank:,} of them left blank"
+            say(f"{flags.total():,} row(s) are flagged, and {n_blank}: {common}.")
 
 
 def example(
-    output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")] = Path(
-        "example.csv"
-    ),
+    output: Annotated[Path, Option("--output", "-o", help="The CSV file to write.")] = _EXAMPLE,
 ) -> None:
     """Write a small table of simulated spectra to try fit and predict on."""
     check_outputs([output])

@@ -7,20 +7,18 @@ from typing import Annotated
 from typer import Option, echo
 
 import selftrain as st
+from selftrain.cli.option_groups import with_option_groups
 from selftrain.cli.reading import (
-    Drop,
-    Features,
     Force,
-    IdColumn,
-    Labels,
-    Reading,
+    LabelOptions,
+    ReadingOptions,
+    RoleOptions,
     TablePath,
-    with_reading_options,
+    decide_reading,
 )
 from selftrain.cli.terminal import clear_of, noting_warnings, say, show_table, to_json
 from selftrain.output import (
     as_spreadsheet_text,
-    check_csv_name,
     check_outputs,
     check_replaceable,
     csv_writer,
@@ -29,7 +27,7 @@ from selftrain.output import (
 _HEADER = re.compile(rb"(\xef\xbb\xbf)?(id|row),rank\s*")
 
 
-@with_reading_options
+@with_option_groups
 def suggest(
     table: TablePath,
     n_rows: Annotated[int, Option("--rows", "-n", min=1, help="How many rows to choose.")] = 20,
@@ -38,29 +36,21 @@ def suggest(
     ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="Write the list as CSV.")] = None,
     *,
-    labels: Labels,
-    id_column: IdColumn = None,
-    features: Features = None,
-    drop: Drop = None,
-    groups: Annotated[
-        str | None, Option(help="The column whose equal values mark one sample.")
-    ] = None,
+    labels: LabelOptions,
     json: Annotated[bool, Option("--json", help="Print the list as JSON.")] = False,
     force: Force = False,
-    reading: Reading,
+    roles: RoleOptions,
+    reading: ReadingOptions,
 ) -> None:
     """List the rows that are most worth sending to the lab, best first."""
     from selftrain.cli.report import describe_reading
     from selftrain.cli.report_text import print_reading
-    from selftrain.tables.training import Roles, read_dataset
+    from selftrain.tables.training import rows_of
 
     check_outputs([output], [table, labels.labels])
     if not force:
         check_replaceable(output, "a list of suggestions with nothing added", _holds_suggestions)
-    check_csv_name(output, "Suggestions")
-    source = reading.source(table)
-    roles = Roles(target or (), id_column, groups, features=features or (), drop=drop or ())
-    data = read_dataset(source, roles, labels.source(source), needs_labels=False)
+    data = rows_of(decide_reading(table, target, roles, reading, labels), needs_labels=False)
     if not target:
         data.notes.append(
             "Every row counts as unlabelled. If some have labels, name their column with --target."

@@ -28,7 +28,7 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 
 def clear_of(output: Path | None) -> AbstractContextManager[object]:
-    """Print to standard error in this block if `output` takes standard output. Write `output` outside it."""
+    """Print to standard error here if `output` takes standard output. Write it outside this."""
     return redirect_stdout(sys.stderr) if is_standard_output(output) else nullcontext()
 
 
@@ -49,11 +49,9 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def _format(value: object) -> str:
-    return (
-        ("-" if math.isnan(value) else f"{value:#.4g}".rstrip("."))
-        if isinstance(value, float)
-        else str(value)
-    )
+    if not isinstance(value, float):
+        return str(value)
+    return "-" if math.isnan(value) else f"{value:#.4g}".rstrip(".")
 
 
 def to_json(value: object) -> str:

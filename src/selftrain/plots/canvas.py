@@ -12,18 +12,18 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from selftrain.output import atomic_path
+from selftrain.output import PICTURE_MARK, atomic_path
 
-COLOURS = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-    "#000000",
-)  # Okabe and Ito's
+# Okabe and Ito's colours, which stay apart for readers who are colour-blind.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _UNLABELLED = re.compile(r"|_nolegend_|_(child|container|line)\d+")  # Matplotlib's own names
+# The mark by which a command knows a picture that it may replace, as each format takes it.
+_MARKS: dict[str, Any] = {
+    "png": {"metadata": {"Software": PICTURE_MARK}},
+    **{kind: {"metadata": {"Creator": PICTURE_MARK}} for kind in ("pdf", "svg", "eps")},
+    **{kind: {"pil_kwargs": {"comment": PICTURE_MARK}} for kind in ("jpg", "jpeg")},
+    **{kind: {"pil_kwargs": {"software": PICTURE_MARK}} for kind in ("tif", "tiff")},
+}
 
 
 def labelled_axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
@@ -40,7 +40,7 @@ def labelled_axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
 
 
 def unused_colour(ax: Axes) -> str:
-    """The first of `COLOURS` that no line has. After those, hues that step by the golden ratio never recur."""
+    """The first of `COLOURS` that no line has, and then hues that step by the golden ratio."""
     used = {to_hex(line.get_color()) for line in ax.lines}
     more = (
         to_hex(colorsys.hsv_to_rgb((0.76 + 0.618034 * k) % 1, 0.75, (0.6, 0.85, 0.45)[k % 3]))
@@ -50,7 +50,7 @@ def unused_colour(ax: Axes) -> str:
 
 
 def show_legend(ax: Axes) -> Axes:
-    """List what is labelled, letter for letter: a label may start with an underscore or hold dollar signs."""
+    """List the labels letter for letter, even if they start with _ or hold dollar signs."""
     drawn: list[Any] = [*ax.lines, *ax.collections, *ax.patches, *ax.containers]
     handles = [each for each in drawn if not _UNLABELLED.fullmatch(str(each.get_label() or ""))]
     if handles:
@@ -72,4 +72,5 @@ def save_figure(figure: Figure, path: str | PathLike[str]) -> None:
     # Text stays text, in fonts that publishers accept.
     fonts: Any = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}
     with atomic_path(path) as temporary, rc_context(fonts):
-        figure.savefig(temporary, dpi=200, format=temporary.suffix[1:] or "png")
+        kind = temporary.suffix[1:].lower() or "png"
+        figure.savefig(temporary, dpi=200, format=kind, **_MARKS.get(kind, {}))

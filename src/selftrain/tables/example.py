@@ -7,7 +7,7 @@ import pandas as pd
 def example_table(seed: int = 0) -> pd.DataFrame:
     """Simulated spectra: 600 samples at 200 wavelengths, with a "sugar" value for the first 40.
 
-    Three broad bands vary from sample to sample under detector noise, and sugar follows two of them.
+    Three broad bands vary from sample to sample under detector noise. Sugar follows two of them.
 
     Parameters
     ----------

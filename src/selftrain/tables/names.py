@@ -1,10 +1,9 @@
-"""Finding columns by name, pattern or range."""
+"""Matching the spellings of IDs and column names, and finding columns by name, pattern or range."""
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import translate
@@ -12,27 +11,78 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from selftrain.tables.markers import Marker, as_marker
 
-_UNNAMED = re.compile(r"(unnamed: \d+(\.\d+)?|\.\.\.\d+)?", re.IGNORECASE)
+UNNAMED = r"(unnamed: \d+(\.\d+)?|\.\.\.\d+)?"  # empty, or as pandas and R fill an empty name in
+_DECIMAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+|([.,]\d+)?e[-+]\d+)")
+_PUNCTUATION = re.compile(r"\W")
 
 
-def name_key(name: str) -> str:
-    """Equal for names that differ in case, spacing or the spelling of a number, as 450 and 450,0 do."""
-    key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-    if key[:1].isdigit() and "_" not in key and ("e" not in key or "e+" in key):
-        with suppress(ValueError):
-            return repr(float(key.replace(",", ".")))
-    return key
+def _plain(text: str) -> str:
+    """The apostrophe is the one that we put before an ID which would run as a formula."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removeprefix("'")
 
 
-def _key_after_r(name: str) -> str:
-    """Also equal for a name and what R makes of it: X1000 for 1000, and dry.mass for dry mass."""
-    return re.sub(r"[^\w.]", ".", name_key(re.sub(r"^X(?=[\d.])", "", name)))
+def fold(text: str) -> str:
+    """One key for the spellings that programs give to an ID or a name.
+
+    It ignores letter case and spacing. It also undoes a spreadsheet's 450,0 or 450.0000004 for 450,
+    and R's X450 and AB.2 for 450 and AB-2. Leading zeros count, so 007 is not 7.
+    """
+    text = _plain(text)
+    if text[:1] == "x" and text[1:2].isdigit():
+        text = text[1:]
+    return ".".join(map(_fold_part, text.split("_")))
+
+
+def _fold_part(part: str) -> str:
+    if _DECIMAL.fullmatch(part):
+        number = float(part.replace(",", "."))
+        # Single precision has seven digits. A larger number is an ID, in which every digit counts.
+        part = f"{number:.7g}" if abs(number) < 1e4 else repr(number).removesuffix(".0")
+    return part[:1] + _PUNCTUATION.sub(".", part[1:])
+
+
+class Spellings:
+    """A file's IDs or names. One that is not spelt exactly so matches only if there is no rival."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._texts = set(texts)
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        by_key = defaultdict(list)
+        for text in self._texts:
+            by_key[fold(text)].append(text)
+        return by_key
+
+    def match(self, wanted: Iterable[str]) -> dict[str, str]:
+        """The spelling here of each of those `wanted` that is present."""
+        other = Spellings(wanted)
+        found = {text: text for text in other._texts & self._texts}
+        if len(found) < min(len(other._texts), len(self._texts)):
+            for key, texts in other._by_key.items():
+                own = self._by_key.get(key, [])
+                if len(own) == len(texts) == 1 and _may_be_respelt(own[0], texts[0]):
+                    found[texts[0]] = own[0]
+        return found
+
+
+def _may_be_respelt(one: str, other: str) -> bool:
+    """R turns punctuation into dots, but nothing turns CD4+ into CD4-, or CC=O into CC#O."""
+    has_no_punctuation = (not _PUNCTUATION.search(text.replace(".", "")) for text in (one, other))
+    return _plain(one).removesuffix(".0") == _plain(other).removesuffix(".0") or any(
+        has_no_punctuation
+    )
 
 
 def is_unnamed(name: str) -> bool:
-    return bool(_UNNAMED.fullmatch(name))
+    return bool(re.fullmatch(UNNAMED, name, re.IGNORECASE))
 
 
 def list_some(items: Collection[object], limit: int = 8) -> str:
@@ -41,64 +91,102 @@ def list_some(items: Collection[object], limit: int = 8) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Header:
+    """The names of a file's columns. Its format says that the first `n_ids` of them are IDs."""
+
     path: Path
     names: list[str]
+    n_ids: int = 0
+    first_row: int = 1  # the number of the row below the header and any rows of units
+    measured: Collection[int] = ()  # columns whose type, such as a duration, rules out an ID
+    is_turned: bool = False  # the file has a column for each sample
 
     @cached_property
-    def _columns(self) -> dict[str, list[int]]:
-        columns: dict[str, list[int]] = {}
-        for column, name in enumerate(self.names):
-            columns.setdefault(name_key(name), []).append(column)
-        return columns
+    def _columns(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
 
     @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(self._columns)
+
+    @cached_property
+    def arrow_names(self) -> pa.Array:
+        return pa.array(self.names, pa.large_string())
+
+    @cached_property
+    def index(self) -> "pd.Index[str]":
+        index: pd.Index[str] = pd.Index(self.arrow_names.to_pandas())
+        return index
+
+    @cached_property
+    def repeated(self) -> set[str]:
+        if len(self._columns) == len(self.names):
+            return set()
+        return {name for name, count in Counter(self.names).items() if count > 1 and name}
+
+    @cached_property
+    def plink_ids(self) -> list[int]:
+        """PLINK's columns FID and IID, as far as they are present. IID is last."""
+        found = [at for at, name in enumerate(self.names[:20]) if name.upper() in ("IID", "#IID")]
+        family = [at for at, name in enumerate(self.names[:20]) if name.upper() in ("FID", "#FID")]
+        return family[:1] + found[:1] if found else []
+
+    @property
     def is_plink(self) -> bool:
-        return self.has("#IID") or (self.has("IID") and (self.has("FID") or self.has("#FID")))
+        return len(self.plink_ids) == 2 or self.names[0] == "#IID"
 
     @cached_property
     def markers(self) -> dict[int, Marker]:
-        """The columns that count an allele. Without PLINK's column IID, it takes a name with both alleles to tell."""
-        has_iid = self.has("IID") or self.has("#IID")
-        named = (
-            (column, name) for column, name in enumerate(self.names) if has_iid or "(/" in name
-        )
+        """The columns that count an allele. Without an IID, a name needs both alleles to tell."""
+        if not (self.plink_ids or "(/" in "".join(self.names)):
+            return {}
+        named = (each for each in enumerate(self.names) if self.plink_ids or "(/" in each[1])
         return {column: marker for column, name in named if (marker := as_marker(name))}
 
-    def has(self, name: str) -> bool:
-        return name_key(name) in self._columns
+    def matching(self, pattern: str) -> list[int]:
+        """The columns whose whole names match `pattern`, in any letter case."""
+        found = pc.match_substring_regex(self.arrow_names, f"^(?i:{pattern})$")
+        return list(np.flatnonzero(found.to_numpy(zero_copy_only=False)).tolist())
+
+    def find_each(self, names: Collection[str]) -> dict[str, int]:
+        """The column of each of `names` that is present."""
+        is_exact = all(name in self._columns for name in names)
+        spelt = {name: name for name in names} if is_exact else self._spellings.match(names)
+        if repeated := self.repeated.intersection(spelt.values()):
+            name = min(repeated)
+            count = self.names.count(name)
+            raise ValueError(
+                f"{self.path} has {count} columns called {name!r}. Rename all but one."
+            )
+        return {name: self._columns[spelt[name]] for name in names if name in spelt}
 
     def find(self, name: str | None) -> int | None:
-        """The column called `name`. Letter case matters only where two columns differ in nothing else."""
-        similar = self._columns.get(name_key(name), []) if name else []
-        matches = [column for column in similar if self.names[column] == name] or similar
-        if len(matches) > 1:
-            raise ValueError(
-                f"{self.path} has {len(matches)} columns called {name!r}. Give each its own name."
-            )
-        return matches[0] if matches else None
+        """The column called `name`. A marker also goes by its name without the alleles."""
+        if not name:
+            return None
+        by_marker = (column for column, marker in self.markers.items() if marker.name == name)
+        column = self.find_each([name]).get(name)
+        return next(by_marker, None) if column is None else column
+
+    def has(self, name: str) -> bool:
+        return name in self._columns or bool(self._spellings.match([name]))
 
     def find_all(self, names: Iterable[str | None]) -> set[int]:
         """The columns of those `names` that are present."""
         return {column for column in map(self.find, names) if column is not None}
 
     def require(self, name: str) -> int:
-        column = self.find(name)
-        if column is None:
-            close = get_close_matches(name, self.names[:2000], 1)
-            hint = (
-                f"Did you mean {close[0]!r}?"
-                if close
-                else f"Its columns are {list_some(self.names)}."
-            )
-            if any(name in re.split(r"[,;\t| ]", other) for other in self.names):
-                hint += " If its cells were split in the wrong places, give --separator."
-            raise ValueError(f"{self.path} has no column {name!r}. {hint}")
-        return column
+        if (column := self.find(name)) is not None:
+            return column
+        close = get_close_matches(name, self.names[:2000], 1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {list_some(self.names)}."
+        if any(name in re.split(r"[,;\t| ]", other) for other in self.names[:2000]):
+            hint += " If its cells were split in the wrong places, give --separator."
+        raise ValueError(f"{self.path} has no column {name!r}. {hint}")
 
     def select(self, choices: Sequence[str]) -> set[int]:
-        """Each choice is a name, a pattern such as ``nm*``, a range ``first:last``, or a comma list of these."""
+        """Each choice is a name, a pattern such as ``nm*``, a range ``a:b``, or a list of these."""
         chosen: set[int] = set()
         for choice in choices:
             if (column := self.find(choice)) is not None:
@@ -110,31 +198,6 @@ class Header:
                 chosen.update(range(first, last + 1))
             else:
                 pattern = re.compile(translate(choice.strip()), re.IGNORECASE)
-                chosen.update(
-                    [i for i, name in enumerate(self.names) if pattern.match(name)]
-                    or [self.require(choice)]
-                )
+                matches = [at for at, name in enumerate(self.names) if pattern.match(name)]
+                chosen.update(matches or [self.require(choice)])
         return chosen
-
-    def find_features(self, features: Sequence[str]) -> dict[str, int]:
-        """The column of each feature that is present, if need be under the name that R gives it."""
-        columns = {name: column for name in features if (column := self.find(name)) is not None}
-        if len(columns) < len(features):
-            taken = set(columns.values())
-            spare = {
-                column: _key_after_r(name)
-                for column, name in enumerate(self.names)
-                if column not in taken
-            }
-            counts = Counter(spare.values())
-            renamed = {key: column for column, key in spare.items() if counts[key] == 1}
-            found = (
-                (name, columns.get(name, renamed.get(_key_after_r(name)))) for name in features
-            )
-            columns = {name: column for name, column in found if column is not None}
-        if len(set(columns.values())) < len(columns):
-            name = self.names[Counter(columns.values()).most_common(1)[0][0]]
-            raise ValueError(
-                f"Column {name!r} of {self.path} matches two features. Add the other, in its exact case."
-            )
-        return columns

@@ -1,33 +1,33 @@
 """Cells as people write them: numbers with a decimal point or comma, gaps, and words."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from fastnumbers import try_array
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from selftrain.checks import FloatArray
+from selftrain.tables.cells import TEXT, Cells, as_mask, blank, matches
 from selftrain.tables.source import Source
 
-MISSING = frozenset(
-    ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014", ".", "?"]
-)
-UNCLEAR = re.compile(
-    r"[-+\u2212]?[1-9]\d{0,2}([.,])\d{3}"
-)  # 1,234 and 1.234 are numbers under either mark
-DECORATED = re.compile(
-    r"[<>≤≥~$€£(]?=?\s*[-+]?[\d.,]*\d([dD][-+]\d+)?\s*\D{0,8}"
-)  # <0.1, 1.5 mg, (0.5)
-_BOOLEANS = {"true": 1.0, "false": 0.0}
+GAPS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "\u2013", "\u2014", ".", "?")
+UNCLEAR = "[-+\u2212]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 and 1.234 are numbers under either mark
+DECORATED = r"[<>≤≥~$€£(]?=?\s*[-+]?[\d.,]*\d([dD][-+]\d+)?\s*\D{0,8}"  # <0.1, 1.5 mg, (0.5)
+_NAMED_NUMBERS = {"true": 1.0, "false": 0.0} | {
+    sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
+}
 _OTHER = {".": ",", ",": "."}
 _GROUPING = " '\u2019\u00a0\u202f\u2009"
+_MAY_BE_NUMBER = rf"[-+−.,\d][-+−.,\deE{_GROUPING}]*|(?i:true|false|[-+]?inf(inity)?)"  # noqa: RUF001
 _NUMBER = {
+    # One sign groups all of a number's thousands, so the comma in 1 234,567 is decimal.
     mark: re.compile(
-        # One sign groups all of a number's thousands, so the comma in 1 234,567 is decimal.
-        rf"[-+\u2212]?((\d+|[1-9]\d{{0,2}}(?P<sign>[{other}{_GROUPING}])\d{{3}}((?P=sign)\d{{3}})*)(\{mark}\d*)?"
-        rf"|\{mark}\d+)([eE][-+\u2212]?\d+)?"
+        rf"[-+\u2212]?((\d+|[1-9]\d{{0,2}}(?P<sign>[{other}{_GROUPING}])\d{{3}}((?P=sign)\d{{3}})*)"
+        rf"(\{mark}\d*)?|\{mark}\d+)([eE][-+\u2212]?\d+)?"
     )
     for mark, other in _OTHER.items()
 }
@@ -37,11 +37,9 @@ _TO_PYTHON = {
 
 
 def as_text(cell: Any) -> str:
-    if isinstance(cell, str):
-        return cell.strip()
-    if isinstance(cell, float | np.floating):
+    if isinstance(cell, float):
         return "" if np.isnan(cell) else str(cell).removesuffix(".0")
-    return "" if cell is None else str(cell)
+    return "" if cell is None else str(cell).strip()
 
 
 def as_number(text: str, marks: str = ".,") -> float:
@@ -49,7 +47,7 @@ def as_number(text: str, marks: str = ".,") -> float:
     for mark in marks:
         if _NUMBER[mark].fullmatch(text):
             return float(text.translate(_TO_PYTHON[mark]))
-    return _BOOLEANS.get(text.lower(), np.nan)
+    return _NAMED_NUMBERS.get(text.lower(), np.nan)
 
 
 def _marks_shown(cells: Iterable[Any]) -> Counter[str]:
@@ -60,88 +58,92 @@ def _marks_shown(cells: Iterable[Any]) -> Counter[str]:
 
 
 class NumberReader:
-    """Reads one file's cells. Only cells such as 1,234 depend on its decimal mark, which its other cells show.
+    """Reads the numbers that a format left as text.
 
-    `sample` is some of its first cells, `usual` the mark that its format suggests, and `missing` its codes for a
-    gap. `ranges` has the lowest and highest value that each column is known to take.
+    Only cells such as 1,234 depend on the file's decimal mark, which its other cells show.
+    `sample` is some of its first cells, and `usual` is the mark that its format suggests.
     """
 
-    def __init__(
-        self,
-        source: Source,
-        width: int,
-        sample: Sequence[Any],
-        usual: str | None,
-        missing: Sequence[str],
-    ) -> None:
-        self.ranges: FloatArray | None = None
-        self._width, self._usual, self._hint = width, usual, source.options.decimal
-        self._missing = MISSING | {code.strip().lower() for code in missing}
-        self._codes = [
-            number for code in missing if not np.isnan(number := as_number(code.strip()))
-        ]
-        self._largest = np.zeros(
-            width
-        )  # of the clear values in columns that also have unclear ones
-
+    def __init__(self, source: Source, sample: Iterable[Any], usual: str | None) -> None:
+        self._usual, self._hint = usual, source.options.decimal
+        self._largest = defaultdict[int, float](float)  # of each column's clear values so far
         shown = _marks_shown(sample)
-        self._mark = max(shown, key=shown.__getitem__, default=None)
         # --decimal may have been meant for another file, so it never overrules this one.
-        unopposed = not shown and usual is None and source.is_main
-        self._given = source.decimal or (self._hint if self._hint in shown or unopposed else None)
-        self._mark = self._given or self._mark
+        is_unopposed = not shown and usual is None and source.is_main
+        self._given = source.decimal or (
+            self._hint if self._hint in shown or is_unopposed else None
+        )
+        self._known = self._given or max(shown, key=shown.__getitem__, default=None)
 
-    def read(self, rows: list[list[Any]]) -> tuple[FloatArray, dict[int, str]]:
-        """The rows as a matrix. A gap or a word is NaN, and the words are also given by their flattened position."""
-        matrix = np.empty((len(rows), self._width))
-        for cells, row in zip(rows, matrix, strict=True):
-            try_array(self._as_python_writes_them(cells), row, on_fail=np.nan, on_type_error=np.nan)
-        values, unread = matrix.ravel(), np.flatnonzero(np.isnan(matrix)).tolist()
-        rest = ((at, as_text(rows[at // self._width][at % self._width])) for at in unread)
-        words = {at: text for at, text in rest if text.lower() not in self._missing}
-        if self._mark is None and (shown := _marks_shown(set(words.values()))):
-            self._mark = shown.most_common(1)[0][0]
+    @property
+    def mark(self) -> str | None:
+        return self._known or self._usual
 
-        numbers = {text: as_number(text) for text in set(words.values())}
-        unclear: dict[tuple[int, str], list[int]] = {}
-        for at, text in words.items():
-            if match := UNCLEAR.fullmatch(text):
-                unclear.setdefault((at % self._width, match[1]), []).append(at)
-            else:
-                values[at] = numbers[text]
-        for (column, mark), places in unclear.items():
-            self._largest[column] = np.fmax.reduce(matrix[:, column], initial=self._largest[column])
-            decimals = np.array([as_number(words[at], mark) for at in places])
-            if (is_decimal := self._is_decimal(mark, column, decimals)) is not None:
-                values[places] = decimals if is_decimal else np.round(1000 * decimals)
+    def read(self, cells: Cells, verbatim: Collection[int], ranges: FloatArray | None) -> Cells:
+        """Fill in `cells.numbers`. Keep only the texts that hold words, or are `verbatim`.
 
-        words = {at: text for at, text in words.items() if np.isnan(values[at])}
-        if self._codes:
-            values[np.isin(values, self._codes)] = np.nan
-        return matrix, words
-
-    def _as_python_writes_them(self, cells: list[Any]) -> list[Any]:
-        """Make the file's decimal mark a point, and spoil any other, so that those cells are looked at singly."""
-        if (self._mark or self._usual) == ".":
+        `ranges` has the lowest and highest value that each column is known to take, or NaN.
+        """
+        if not cells.texts:
             return cells
+        columns, n_rows = np.array(list(cells.texts)), len(cells)
+        flat = pc.utf8_trim_whitespace(pa.concat_arrays(list(cells.texts.values())))
+        flat = blank(flat, as_mask(pc.is_in(pc.ascii_lower(flat), pa.array(GAPS, TEXT))))
+        places = np.flatnonzero(matches(flat, _MAY_BE_NUMBER))
+        rows, owners, texts = places % n_rows, columns[places // n_rows], flat.take(places)
 
-        def rewrite(text: str) -> str:
-            return text.replace(".", "!").replace(",", "." if self._mark else "!")
+        mark = rf"\{self.mark}?" if self.mark else ""
+        is_plain = matches(texts, rf"-?\d+{mark}\d*([eE][-+]?\d+)?")
+        plain = pc.replace_substring(texts.filter(is_plain), ",", ".").cast(pa.float64())
+        cells.numbers[rows[is_plain], owners[is_plain]] = plain.to_numpy()
+        if not is_plain.all():
+            self._read_odd(
+                cells, texts.filter(~is_plain), rows[~is_plain], owners[~is_plain], ranges
+            )
 
-        try:
-            return rewrite("\0".join(cells)).split("\0")  # much quicker than cell by cell
-        except TypeError:
-            return [rewrite(cell) if isinstance(cell, str) else cell for cell in cells]
+        is_word = as_mask(flat.is_valid())
+        is_word[places] = np.isnan(cells.numbers[rows, owners])
+        has_words = np.asarray(is_word.reshape(len(columns), n_rows).any(axis=1))
+        # Each column is copied, as a slice would keep the text of all the numbers in memory.
+        kept = {
+            column: pa.concat_arrays([flat.slice(at * n_rows, n_rows)])
+            for at, column in enumerate(columns.tolist())
+            if has_words[at] or column in verbatim
+        }
+        return replace(cells, texts=kept)
 
-    def _is_decimal(self, mark: str, column: int, decimals: FloatArray) -> bool | None:
-        """Whether `mark` stands for decimals or thousands in a column's unclear cells. None if either is plausible."""
-        if self._given or mark == self._mark:
-            return mark == self._mark
-        if self.ranges is not None and (known := np.abs(self.ranges[:, column]).max()) >= 0:
-            return bool(
-                known < 30 * np.median(np.abs(decimals))
-            )  # 30 is halfway to the reading 1,000 times larger
-        if self._mark:
+    def _read_odd(
+        self, cells: Cells, texts: pa.Array, rows: Any, columns: Any, ranges: FloatArray | None
+    ) -> None:
+        """Grouped thousands, the other decimal mark and the like. Each spelling is read once."""
+        encoded = texts.dictionary_encode()
+        spellings, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+        if self._known is None and (shown := _marks_shown(spellings)):
+            self._known = shown.most_common(1)[0][0]
+        is_unclear = matches(texts, UNCLEAR)
+        values = np.array([as_number(text) for text in spellings])[codes]
+        cells.numbers[rows, columns] = np.where(is_unclear, np.nan, values)
+
+        unclear = defaultdict(list)
+        for at in np.flatnonzero(is_unclear).tolist():
+            unclear[int(columns[at]), spellings[codes[at]][-4]].append(at)
+        for column in {column for column, _ in unclear}:
+            numbers = np.abs(cells.numbers[:, column])
+            self._largest[column] = np.fmax.reduce(numbers, initial=self._largest[column])
+        for (column, mark), places in unclear.items():
+            decimals = np.array([as_number(spellings[code], mark) for code in codes[places]])
+            seen = np.nan if ranges is None else np.abs(ranges[:, column]).max()
+            if (is_decimal := self._is_decimal(mark, column, decimals, seen)) is not None:
+                read = decimals if is_decimal else np.round(1000 * decimals)
+                cells.numbers[rows[places], column] = read
+
+    def _is_decimal(self, mark: str, column: int, decimals: FloatArray, seen: float) -> bool | None:
+        """Whether `mark` stands for decimals or thousands in a column. None if either may be."""
+        if self._given or mark == self._known:
+            return mark == self._known
+        if not np.isnan(seen):  # 30 is halfway, as a factor, to the reading 1,000 times larger.
+            return bool(seen < 30 * np.median(np.abs(decimals)))
+        if self._known:
             return False if self._largest[column] >= 100 else None
         if self._hint:
             return True if mark == self._hint else None

@@ -1,9 +1,9 @@
-"""A file with what the user said about it, and the rows that every format turns it into."""
+"""What the user said about the files and their columns."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 MAX_COLUMNS = 2_000_000
 
@@ -21,45 +21,52 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):
             vars(self)["separator"] = "\t"
-        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise ValueError(
-                f"--separator must be one character, or 'tab'; got {self.separator!r}."
-            )
+        separator = self.separator
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+            raise ValueError(f"--separator must be one character, or 'tab'; got {separator!r}.")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ','; got {self.decimal!r}.")
 
 
 class Source(NamedTuple):
-    """`options` were given for the command's TABLE. For any other file, `is_main` is false and they are hints."""
+    """The `options` were given for the main table, so for any other file they are only hints."""
 
     path: Path
     sheet: str | None = None
     options: ReadOptions = ReadOptions()
     is_main: bool = True
     decimal: str | None = None  # given for this very file
-    expected: Collection[str] = ()  # names in its header
+    expected: Collection[str] = ()  # names that tell its header from a title
+
+    def beside(
+        self, path: Path | None, sheet: str | None, decimal: str | None = None
+    ) -> "Source | None":
+        """A second file, or another sheet of this one, if either is named."""
+        if not (path or sheet):
+            return None
+        checked = ReadOptions(decimal=decimal).decimal
+        return Source(path or self.path, sheet, self.options, is_main=False, decimal=checked)
 
 
-class Row(NamedTuple):
-    number: int  # as an editor or a spreadsheet shows it
-    cells: list[Any]  # text, typed values, or None
+@dataclass(frozen=True)
+class Choices:
+    """The columns and samples that the user named. Covariates may be in the file of labels."""
 
+    targets: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    groups: str | None = None
+    weights: str | None = None
+    features: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    covariates: Sequence[str] = ()
+    exclude: Sequence[str] = ()
 
-class Grid(NamedTuple):
-    """A file's rows, and whatever its format already says about them."""
-
-    rows: Iterator[Row]
-    header: list[str] | None = None  # None if it is still to be found among the rows
-    n_id_columns: int = 0  # at the left
-    decimal: str | None = None  # the mark to expect, unless the cells show another
-    n_rows: int = 0  # if it is known before they are read
-    other_sheets: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    may_be_turned: bool = True  # false if the format says which way the samples run
+    @property
+    def about_labels(self) -> list[str]:
+        return [*self.targets, *filter(None, (self.groups, self.weights))]
 
 
 def check_width(path: Path, n_columns: int) -> None:
     if n_columns > MAX_COLUMNS:
-        raise ValueError(
-            f"{path} is over the limit of {MAX_COLUMNS:,} columns. Keep fewer features."
-        )
+        limit = f"{MAX_COLUMNS:,} columns"
+        raise ValueError(f"{path} is over the limit of {limit}. Keep fewer features.")

@@ -1,72 +1,66 @@
 """Rows of totals or means, which would pass for samples."""
 
-import re
 from collections.abc import Collection
 
 import numpy as np
 
 from selftrain.checks import FloatArray
-from selftrain.tables.cells import Cells
-from selftrain.tables.columns import sample_names
+from selftrain.tables.cells import Cells, matches
+from selftrain.tables.ids import sample_names
 
-_CERTAIN = r"(grand |sub)?totals?|sum|mean|avg|average|median"
-_POSSIBLE = r"min(imum)?|max(imum)?|sd|sem?|st(d|d?\.? ?dev)\.?|%? ?(cv|rsd) ?%?|range|count|n"  # or a name: Max, SD
+_SUMMARY = r"(?i)((grand |sub)?totals?|sum|mean|avg|average|median)( ?\(.*\)| of .*| values?)?:?"
+# Max and SD may also be a sample's name, so these count only in the last row.
+_LAST_SUMMARY = r"(?i)(min(imum)?|max(imum)?|sd|sem|st(d|d?\.? ?dev)\.?|%? ?(cv|rsd) ?%?|count):?"
 _FOOT = 10  # rows
+_N_COMPARED = 50  # columns
 
 
 def refuse_summary_rows(cells: Cells, ids: Collection[int]) -> None:
-    for column in ids or [0]:
+    """A summary shows by its name among the `ids`, or by its values."""
+    # A word in a first column of numbers may also name a summary.
+    columns = ids or ({0} & cells.texts.keys()) - cells.text_columns
+    rows, foot = [], range(max(len(cells) - _FOOT, 5), len(cells))
+    for column in columns:
         names = sample_names(cells, column)
-        if (row := _named_as_summary(names)) is None:
-            row = _equal_to_summary(cells, names if ids else None)
-        if row is not None:
-            raise ValueError(
-                f"{cells.place(row)} is a summary row, {names[row]!r}. Remove all such rows, or rename the sample."
-            )
-        if ids and len(names) > 5 and not names[-1] and all(names[:-1]):
-            raise ValueError(
-                f"Only the last row of {cells.header.path} has no ID. Give it one or, if it is a summary, remove it."
-            )
+        rows += np.flatnonzero(matches(names, _SUMMARY)).tolist()
+        rows += [len(cells) - 1] if matches(names[-1:], _LAST_SUMMARY)[0] else []
+        if ids and len(names) > 5 and names.null_count == 1 and not names[-1].is_valid:
+            remedy = "Give it one or, if it is a summary, remove it."
+            raise ValueError(f"Only the last row of {cells.header.path} has no ID. {remedy}")
+    if ids:  # A name without a digit, among names with one, is suspect already.
+        names = sample_names(cells, min(ids))
+        is_numbered = matches(names[:100], r".*\d.*").mean() > 0.5
+        suspects = np.compress(~matches(names[foot.start :], r".*\d.*"), foot).tolist()
+        rows += [row for row in suspects if _equals_summary(cells, row, is_suspect=is_numbered)]
+    else:
+        rows += [row for row in foot if _equals_summary(cells, row, is_suspect=False)]
+    if rows:
+        name = f", {cells.text(min(columns))[min(rows)].as_py()!r}" if columns else ""
+        remedy = "Remove all such rows, or rename the sample."
+        raise ValueError(f"{cells.place(min(rows))} is a summary row{name}. {remedy}")
 
 
-def _named_as_summary(names: list[str]) -> int | None:
-    certain = re.compile(rf"({_CERTAIN})( ?\(.*\)| of .*| values?)?:?", re.IGNORECASE)
-    possible = re.compile(rf"({_POSSIBLE})( ?\(.*\))?:?", re.IGNORECASE)
-    if len(names[-1]) > 1 and possible.fullmatch(names[-1]):
-        names = [*names[:-1], "total"]
-    return next((row for row, name in enumerate(names) if certain.fullmatch(name)), None)
-
-
-def _equal_to_summary(cells: Cells, names: list[str] | None) -> int | None:
-    """A row at the foot that holds the means or sums of the rows above, whatever it is called."""
-    numbers = cells.numbers[:, :50]
-    # A name without a digit, among names with one, is suspect already, so its values may be rounded.
-    is_numbered = names is not None and 2 * sum(
-        bool(re.search(r"\d", name)) for name in names[:100]
-    ) > len(names[:100])
-    for row in range(max(len(cells) - _FOOT, 5), len(cells)):
-        if names and re.search(r"\d", names[row]):
-            continue
-        above = np.ma.masked_invalid(numbers[:row])
-        std = above.std(axis=0)
-        allowed = (
-            0.05 * std if is_numbered else np.clip(_rounding(numbers[row]), 1e-6 * std, 0.02 * std)
+def _equals_summary(cells: Cells, row: int, *, is_suspect: bool) -> bool:
+    """Whether a row holds the means or the sums of those above. A suspect one may be rounded."""
+    values, above = cells.numbers[row, :_N_COMPARED], cells.numbers[:row, :_N_COMPARED]
+    stds = np.ma.masked_invalid(above[:: 1 + row // 200]).std(axis=0).filled(0)
+    allowed = 0.05 * stds if is_suspect else np.clip(_rounding(values), 1e-6 * stds, 0.02 * stds)
+    varies = (stds > 0) & np.isfinite(values)
+    # The first column rules out nearly every row, so the others are seldom summed.
+    for columns in (np.flatnonzero(varies)[:1], np.flatnonzero(stds > 0)):
+        sums, counts = (
+            np.nansum(above[:, columns], axis=0),
+            (~np.isnan(above[:, columns])).sum(axis=0),
         )
-        varies = ((allowed > 0) & np.isfinite(numbers[row])).filled(False)
-        for summary in (above.mean(axis=0), above.sum(axis=0)):
-            is_equal = (np.abs(numbers[row] - summary) <= allowed).filled(False)
-            # The centre point of a designed experiment equals the means too, but for its response.
-            is_whole_row = varies.sum() >= 4 and is_equal[(std > 0).filled(False)].all()
-            if is_whole_row or (
-                is_numbered and varies.sum() >= 2 and is_equal[varies].mean() >= 0.9
-            ):
-                return row
-    return None
+        is_equal = np.abs(values[columns] - np.array([sums / counts, sums])) <= allowed[columns]
+        if not (is_suspect or is_equal.all(axis=1).any()):
+            return False  # The centre point of a design equals the means, but for its response.
+    if is_suspect:
+        return bool(varies.sum() >= 2 and is_equal[:, varies[columns]].mean(axis=1).max() >= 0.9)
+    return bool(varies.sum() >= 4)
 
 
 def _rounding(values: FloatArray) -> float:
     """Half a unit in the last decimal place that any of `values` uses."""
-    places = (
-        place for place in range(10) if np.array_equal(values.round(place), values, equal_nan=True)
-    )
-    return 0.5 * 10.0 ** -next(places, 16)
+    exact = (place for place in range(10) if not (np.abs(values.round(place) - values) > 0).any())
+    return 0.5 * 10.0 ** -next(exact, 16)

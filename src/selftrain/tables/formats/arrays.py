@@ -1,4 +1,4 @@
-"""NumPy files. A vector is a column under its own name, and a matrix X gives the columns X0, X1 and so on."""
+"""NumPy files. A vector is a column under its own name, and a matrix X gives X0, X1 and so on."""
 
 import math
 from collections.abc import Iterator
@@ -8,52 +8,62 @@ from typing import Any
 from zipfile import is_zipfile
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from selftrain.checks import GIB, check_memory
-from selftrain.tables.source import Grid, Row, Source, check_width
+from selftrain.tables.cells import TEXT, Cells
+from selftrain.tables.formats.grid import BLOCK_CELLS, Grid, Request
+from selftrain.tables.names import Header
+from selftrain.tables.source import Source, check_width
 
 MAX_ARCHIVE_BYTES = 16 * GIB  # unpacked; an .npz is read whole
-_BATCH_CELLS = 2**16
 
 
 def read_arrays(source: Source) -> Grid:
-    arrays = _load(source.path)
+    path, arrays = source.path, _load(source.path)
     shape: tuple[int, ...] = max(arrays.values(), key=np.size, default=np.zeros(())).shape
     if len(shape) not in (1, 2) or not math.prod(shape):
-        raise ValueError(
-            f"{source.path} must hold a matrix with a row for each sample; its largest array is {shape}."
-        )
+        raise ValueError(f"{path} must hold a matrix with a row for each sample, not {shape}.")
     n_rows = shape[0]
     matrices = {
         name: array.reshape(n_rows, -1)
         for name, array in arrays.items()
         if array.shape[:1] == (n_rows,) and array.ndim <= 2
     }
-    check_width(source.path, sum(matrix.shape[1] for matrix in matrices.values()))
-    header = [
+    check_width(path, sum(matrix.shape[1] for matrix in matrices.values()))
+    names = [
         name if name and matrix.shape[1] == 1 else f"{name}{column}"
         for name, matrix in matrices.items()
         for column in range(matrix.shape[1])
     ]
 
-    def rows() -> Iterator[Row]:
-        step = max(_BATCH_CELLS // len(header), 1)
-        for start in range(0, n_rows, step):
-            parts = [_as_objects(matrix[start : start + step]) for matrix in matrices.values()]
-            yield from map(Row, range(start + 1, n_rows + 1), np.hstack(parts).tolist())
+    def blocks(request: Request) -> Iterator[Cells]:
+        size = n_rows if request.is_whole else max(BLOCK_CELLS // len(names), 1)
+        for start in range(0, n_rows, size):
+            parts = [matrix[start : start + size] for matrix in matrices.values()]
+            yield _as_cells(parts, start + 1, request)
 
-    return Grid(rows(), header, decimal=".", n_rows=n_rows)
+    return Grid("NumPy arrays", blocks, Header(path, names), decimal=".", n_rows=n_rows)
 
 
-def _as_objects(array: NDArray[Any]) -> NDArray[np.object_]:
-    return (array if array.dtype.kind in "biuf" else array.astype(str)).astype(object)
+def _as_cells(parts: list[NDArray[Any]], first_row: int, request: Request) -> Cells:
+    numbers, texts, start = np.empty((len(parts[0]), len(request.header.names))), {}, 0
+    for part in parts:
+        columns = range(start, start + part.shape[1])
+        part = part / np.timedelta64(1, "s") if part.dtype.kind == "m" else part
+        is_numeric = part.dtype.kind in "biuf"
+        numbers[:, columns.start : columns.stop] = part if is_numeric else np.nan
+        # An ID of many digits would be rounded as a float.
+        ids = [at for at in request.text_columns if at in columns and part.dtype.kind in "iu"]
+        for column in ids if is_numeric else columns:
+            texts[column] = pa.array(part[:, column - start].astype(str).tolist(), TEXT)
+        start = columns.stop
+    return Cells(request.header, first_row + np.arange(len(numbers)), numbers, texts)
 
 
 def _load(path: Path) -> dict[str, NDArray[Any]]:
-    unreadable = ValueError(
-        f"{path} is damaged or holds Python objects. Save arrays of numbers or text."
-    )
+    unreadable = ValueError(f"{path} is damaged or holds Python objects. Save numbers or text.")
     if path.suffix.lower() == ".npz" and not is_zipfile(path):
         raise unreadable
     try:
@@ -61,25 +71,15 @@ def _load(path: Path) -> dict[str, NDArray[Any]]:
     except (ValueError, SyntaxError, TokenError):
         raise unreadable from None
     if isinstance(loaded, np.ndarray):
-        return (
-            {name: loaded[name] for name in loaded.dtype.names}
-            if loaded.dtype.names
-            else {"": loaded}
-        )
+        return {name: loaded[name] for name in loaded.dtype.names or ()} or {"": loaded}
     with loaded:
         unpacked = sum(member.file_size for member in loaded.zip.infolist())
         remedy = "Keep fewer rows, or save it as .npy or Parquet, which are read in parts."
         if unpacked > MAX_ARCHIVE_BYTES:
-            raise ValueError(
-                f"{path} unpacks to over the limit of {MAX_ARCHIVE_BYTES // GIB} GiB. {remedy}"
-            )
+            limit = f"{MAX_ARCHIVE_BYTES // GIB} GiB"
+            raise ValueError(f"{path} unpacks to over the limit of {limit}. {remedy}")
         check_memory(unpacked / 8, f"Unpacking {path}", remedy)
         try:
             return {name: array for name, array in loaded.items() if isinstance(array, np.ndarray)}
-        except (
-            ValueError,
-            SyntaxError,
-            TokenError,
-            MemoryError,
-        ):  # a damaged header can claim any size
+        except (ValueError, SyntaxError, TokenError, MemoryError):  # A header can claim any size.
             raise unreadable from None

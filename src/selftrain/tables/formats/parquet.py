@@ -1,73 +1,83 @@
 """Parquet. An index that pandas saved comes first, as the IDs."""
 
 from collections.abc import Iterator
-from itertools import count
 from typing import Any
 
-from selftrain.checks import check_memory
-from selftrain.tables.source import Grid, Row, Source, check_width
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
 
-_BATCH_CELLS = 2**20
+from selftrain.checks import check_memory
+from selftrain.tables.cells import Cells
+from selftrain.tables.formats.grid import BLOCK_CELLS, Grid, Request, from_arrow
+from selftrain.tables.names import Header
+from selftrain.tables.source import Source, check_width
+
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def read_parquet(source: Source) -> Grid:
-    import pyarrow as pa
     from pyarrow.parquet import ParquetFile
 
-    try:
-        file = ParquetFile(
-            source.path,
-            pre_buffer=False,
-            thrift_string_size_limit=2**30,
-            thrift_container_size_limit=2**24,
-        )
-    except pa.ArrowException as error:
-        raise OSError(error) from None
-    schema = file.schema_arrow
-    check_width(source.path, len(schema))
-    if nested := [field.name for field in schema if pa.types.is_nested(field.type)]:
-        raise ValueError(
-            f"Column {nested[0]!r} of {source.path} holds lists or records. Give each value a column."
-        )
+    path = source.path
+    limits = {"thrift_string_size_limit": 2**30, "thrift_container_size_limit": 2**24}
+    with ParquetFile(path, **limits) as file:
+        schema, metadata, n_rows = file.schema_arrow, file.metadata, file.metadata.num_rows
+    check_width(path, len(schema))
+    stored, kinds = schema.names, schema.types
+    if nested := [name for name, kind in zip(stored, kinds, strict=True) if types.is_nested(kind)]:
+        raise ValueError(f"Column {nested[0]!r} of {path} holds lists. Give each value a column.")
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    stored = [name for name in index if isinstance(name, str) and name in schema.names]
-    # Of a range, only the ends are saved. pandas' default range names nothing.
-    ranges = [each for each in index if isinstance(each, dict) and (each["name"] or each["start"])]
-    order = sorted(range(len(schema)), key=lambda column: schema.field(column).name not in stored)
-    names = [str(each["name"] or "") for each in ranges] + [
-        schema.field(column).name for column in order
+    counter = _saved_range(index, n_rows)
+    indexed = {name for name in index if isinstance(name, str)}.intersection(stored)
+    order = sorted(range(len(stored)), key=lambda column: stored[column] not in indexed)
+    names = [*counter, *(stored[column] for column in order)]
+    names = ["" if name.startswith("__index_level_") else name.strip() for name in names]
+    durations = [
+        at for at, column in enumerate(order, len(counter)) if types.is_duration(kinds[column])
     ]
-    batch_size = max(_BATCH_CELLS // max(len(names), 1), 256)
-    check_memory(
-        min(batch_size, file.metadata.num_rows) * len(names),
-        f"Reading {source.path}",
-        "Keep fewer columns.",
-    )
+    header = Header(path, names, n_ids=len(counter) + len(indexed), measured=durations)
 
-    def values(column: Any) -> Any:
-        if pa.types.is_floating(column.type):
-            return column.to_numpy(zero_copy_only=False)
-        return (
-            column.cast(pa.string()) if pa.types.is_temporal(column.type) else column
-        ).to_pylist()
+    def blocks(request: Request) -> Iterator[Cells]:
+        size = max(n_rows if request.is_whole else BLOCK_CELLS // len(names), 256)
+        check_memory(2 * min(size, n_rows) * len(names), f"Reading {path}", "Keep fewer columns.")
+        start = 0
+        with ParquetFile(path, metadata=metadata, pre_buffer=False) as file:
+            for batch in file.iter_batches(size):
+                table = pa.table(batch).select(order)
+                for each in counter.values():
+                    ids = each.start + each.step * np.arange(start, start + len(table))
+                    table = table.add_column(0, "", pa.array(ids))
+                yield _as_cells(table, start + 1, request)
+                start += len(table)
 
-    def rows() -> Iterator[Row]:
-        numbers, counters = count(1), [count(each["start"], each["step"]) for each in ranges]
-        try:
-            with file:
-                for batch in file.iter_batches(batch_size):
-                    for cells in zip(
-                        *(values(batch.column(column)) for column in order), strict=True
-                    ):
-                        yield Row(next(numbers), [*map(next, counters), *cells])
-        except pa.ArrowException as error:
-            raise OSError(error) from None
+    return Grid("Parquet", blocks, header, decimal=".", n_rows=n_rows)
 
-    header = ["" if name.startswith("__index_level_") else name for name in names]
-    return Grid(
-        rows(),
-        header,
-        n_id_columns=len(ranges) + len(stored),
-        decimal=".",
-        n_rows=file.metadata.num_rows,
-    )
+
+def _saved_range(index: list[Any], n_rows: int) -> dict[str, range]:
+    """pandas saves only the ends of a range, which go stale if another program drops rows."""
+    for each in index:
+        if isinstance(each, dict) and (each["name"] or each["start"]):
+            ids = range(each["start"], each["stop"], each["step"])
+            return {str(each["name"] or ""): ids} if len(ids) == n_rows else {}
+    return {}
+
+
+def _as_cells(table: pa.Table, first_row: int, request: Request) -> Cells:
+    texts, columns = [], {}
+    for at, kind in enumerate(table.schema.types):
+        is_number = types.is_integer(kind) and at not in request.text_columns
+        if is_number or types.is_float64(kind) or types.is_float32(kind):
+            continue
+        if types.is_duration(kind):
+            ticks = table.column(at).cast(pa.int64()).to_numpy()
+            columns[at] = pa.array(ticks / _PER_SECOND[kind.unit])
+        elif types.is_boolean(kind) or types.is_decimal(kind) or types.is_float16(kind):
+            columns[at] = table.column(at).cast(pa.float64())
+        else:
+            texts.append(at)
+    if columns:
+        table = pa.table(
+            list((dict(enumerate(table.columns)) | columns).values()), table.column_names
+        )
+    return from_arrow(request.header, first_row, table, texts)

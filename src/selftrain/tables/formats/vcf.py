@@ -1,0 +1,75 @@
+"""VCF and BCF. The library crashes on some damaged files, so it runs in `vcf_process`."""
+
+import gzip
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from selftrain.tables.formats.grid import Grid
+from selftrain.tables.formats.isolated import run_isolated
+from selftrain.tables.formats.sites import Site, by_sample, require_library, site_name
+from selftrain.tables.names import list_some
+from selftrain.tables.source import Source
+
+# The empty block that ends a file from bgzip. Every block starts as this one does.
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+
+
+def read_vcf(source: Source) -> Grid:
+    path, uncalled = source.path, list[str]()
+    require_library("cyvcf2", path)
+    _refuse_cut_short(path)
+
+    def sites() -> Iterator[Site]:
+        n_records = 0
+        for place, alleles, counts in answers:
+            n_records += 1
+            if counts is None:
+                uncalled.append(site_name(*place))
+            else:
+                yield Site(site_name(*place), alleles, counts)
+        if uncalled and len(uncalled) == n_records:
+            raise ValueError(f"{path} has no calls (GT) or dosages (DS). Export it with either.")
+
+    with _without_leading_phases(path) as readable:
+        crashed = f"{path} is damaged: the library that reads VCF failed on it. Export it again."
+        answers = run_isolated("vcf_process.py", str(readable.resolve()), crashed)
+        grid = by_sample("VCF", path, next(answers), sites())
+    if not uncalled:
+        return grid
+    note = f"{len(uncalled):,} marker(s) of {path} have no calls: {list_some(uncalled)}."
+    return grid._replace(notes=[*grid.notes, note])
+
+
+def _refuse_cut_short(path: Path) -> None:
+    """A file that is cut between two blocks is valid gzip, and only its end shows the loss."""
+    with path.open("rb") as file:
+        start = file.read(16)
+        if start[:4] == _BGZF_END[:4] and start[12:14] == _BGZF_END[12:14]:
+            file.seek(-len(_BGZF_END), os.SEEK_END)
+            if file.read() != _BGZF_END:
+                raise ValueError(f"{path} is cut short: it lacks BGZF's end marker. Copy it again.")
+
+
+@contextmanager
+def _without_leading_phases(path: Path) -> Iterator[Path]:
+    """From version 4.4, a call may be |0|1 or /0/1. The library refuses that, so it gets a copy."""
+    with path.open("rb") as file:
+        is_packed = file.read(2) == _BGZF_END[:2]
+    with gzip.open(path) if is_packed else path.open("rb") as file:
+        first = file.readline(100)
+        if not first.startswith(b"##fileformat=VCFv") or first < b"##fileformat=VCFv4.4":
+            yield path
+            return
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, "calls.vcf.gz")
+            with gzip.open(copy, "wb", compresslevel=1) as out:
+                out.write(first)
+                for line in file:
+                    is_header = line.startswith(b"#")  # A sample may be named by a path.
+                    out.write(
+                        line if is_header else line.replace(b"\t|", b"\t").replace(b"\t/", b"\t")
+                    )
+            yield copy
