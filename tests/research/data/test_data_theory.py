@@ -172,3 +172,25 @@ def test_any_small_case_is_solved_and_ignores_the_order_of_rows(seed):
         shuffled = st.deterministic_risk(st.Dataset(X[order], y[order], X, y, kernel), schedule)
     assert (curve.stochastic >= 0).all()
     assert curve.caution or np.allclose(curve.total, shuffled.total, rtol=1e-4)
+
+
+@pytest.mark.parametrize("weakest", [1e-6, 1e-9])
+def test_weak_directions_are_not_lost_in_a_gram_matrix(weakest, rng):
+    data, schedule = uneven(30, 16), st.Schedule(0, 24)
+    mixing = np.geomspace(1, weakest, 16)[:, None] * np.linalg.qr(rng.normal(size=(16, 16)))[0]
+    mixed = replace(data, X=data.X @ mixing, X_test=data.X_test @ mixing)
+    # Least squares ignores the mixing. The Gram matrix would keep four digits, or lose directions.
+    expected = st.simulate_risk(data, schedule, 3, 0).risks
+    assert_allclose(st.simulate_risk(mixed, schedule, 3, 0).risks, expected, rtol=1e-13 / weakest)
+
+
+def test_a_negative_zero_does_not_hide_a_repeated_row():
+    data = st.Dataset([[0.0, 1], [-0.0, 1], [1, 0]], [1, 2, 3], [[1, 1]], [0])
+    assert data.population.copies.tolist() == [2, 1]
+
+
+def test_the_caution_grows_near_the_rank_but_not_for_a_student_that_adds_little():
+    data = uneven(400, 100)
+    assert predict_risk(data, st.Schedule(0, 108)).caution
+    assert predict_risk(data, st.Schedule(0, 200)).caution is None
+    assert predict_risk(data, st.Schedule(1, [200, 104], ridge=[0, 1e-4])).caution is None
