@@ -177,7 +177,7 @@ def test_any_small_case_is_solved_and_ignores_the_order_of_rows(seed):
 @pytest.mark.parametrize("weakest", [1e-6, 1e-9])
 def test_weak_directions_are_not_lost_in_a_gram_matrix(weakest, rng):
     data, schedule = uneven(30, 16), st.Schedule(0, 24)
-    mixing = np.geomspace(1, weakest, 16)[:, None] * np.linalg.qr(rng.normal(size=(16, 16)))[0]
+    mixing = np.c_[[1] * 15 + [weakest]] * np.linalg.qr(rng.normal(size=(16, 16)))[0]
     mixed = replace(data, X=data.X @ mixing, X_test=data.X_test @ mixing)
     # Least squares ignores the mixing. The Gram matrix would keep four digits, or lose directions.
     expected = st.simulate_risk(data, schedule, 3, 0).risks
