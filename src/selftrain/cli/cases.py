@@ -100,11 +100,10 @@ class RoundOptions:
         ),
     ] = "fresh"
 
-    def settings(self, default_size: int) -> dict[str, Any]:
-        """Arguments for `make_case`."""
+    def settings(self) -> dict[str, Any]:
+        """Arguments for `make_case`. The number of rows is left out unless it was given."""
         sizes = parse_numbers("--n-samples", self.n_samples)
-        return {
-            "n_samples": default_size if sizes is None else sizes,
+        return ({} if sizes is None else {"n_samples": sizes}) | {
             "n_rounds": self.rounds,
             "ridge": parse_numbers("--ridge", self.ridge),
             "label_noise_std": parse_numbers("--label-noise-std", self.label_noise_std),

@@ -12,11 +12,14 @@ from typer import Option, echo
 import selftrain as st
 from selftrain.cli.cases import ProblemOptions, RoundOptions, SamplerOptions, TrialOptions
 from selftrain.cli.option_groups import with_option_groups
+from selftrain.cli.reading import LabelOptions, ReadingOptions, RoleOptions
+from selftrain.cli.table_data import DataOptions, TableData, read_data, refuse_if_given
 from selftrain.cli.terminal import say, show_table, to_json
 from selftrain.output import (
     atomic_path,
     check_outputs,
     check_picture,
+    check_replaceable,
     is_standard_output,
     is_stream,
 )
@@ -47,13 +50,25 @@ class OutputOptions:
         _of_output("--output", "-o", help="Write the numbers: .csv, .json, or - for CSV."),
     ] = None
     json: Annotated[bool, _of_output("--json", help="Print JSON in place of the table.")] = False
+    force: Annotated[
+        bool, _of_output("--force", help="Let an output replace a file of any kind.")
+    ] = False
 
     def check(self, inputs: list[Path | None]) -> None:
         check_outputs([self.plot, self.output], inputs)
-        check_picture(self.plot)
+        check_picture(self.plot, force=self.force)
         path = self.output
         if path and not is_stream(path) and path.suffix.lower() not in (".csv", ".json"):
             raise ValueError(f"--output must end in .csv or .json; got {path}.")
+        if not self.force:
+            check_replaceable(path, "a table of risks", holds_risks)
+
+
+def holds_risks(path: Path) -> bool:
+    """Whether a file starts as the outputs of simulate and sweep do."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+    return b"theory,systematic,stochastic" in start or b'"best_round"' in start
 
 
 @dataclass(frozen=True)
@@ -78,6 +93,8 @@ class _Results:
             for name in ("simulated", "standard_error"):
                 columns[name] = np.where(simulated.has_mean, columns[name], np.nan).tolist()
             columns["median"] = simulated.median.tolist()
+        if simulated and self.caution:  # Rare draws may dominate the mean, so show a typical run.
+            columns["median"] = simulated.median.tolist()
         if self.has_error_rates:
             columns |= error_rate_columns(self.theory, simulated)
         return columns
@@ -88,6 +105,7 @@ class _Results:
             "best_round": self.theory.best_round,
             "method": simulated.method if simulated else "none",
             "n_trials": len(simulated.risks) if simulated else 0,
+            "caution": self.caution,
             **self.columns(),
         }
 
@@ -100,14 +118,24 @@ def simulate(
     trials: TrialOptions,
     sampler: SamplerOptions,
     outputs: OutputOptions,
+    data: DataOptions,
+    roles: RoleOptions,
+    labels: LabelOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Print theory beside simulation, round by round. The default is the paper's headline case."""
     from selftrain.research.risk import predict_risk
+    from selftrain.research.studies.cases import DEFAULT_N_SAMPLES
     from selftrain.research.studies.columns import has_hard_labels
 
-    outputs.check([problem.covariance_file])
-    settings = problem.settings() | rounds.settings(default_size=500)
-    case, schedule = st.make_case(**settings)
+    outputs.check([problem.covariance_file, data.data, labels.labels])
+    if data.data:
+        for group in (problem, sampler):
+            refuse_if_given(group, "describes made-up rows, and --data has its own. Leave it out.")
+    round_settings = rounds.settings()
+    table = read_data(data, roles, reading, labels, trials)
+    settings = table.settings() if table else problem.settings()
+    case, schedule = st.make_case(**settings | round_settings)
     theory, simulated = predict_risk(case, schedule, sampler.rows), None
     if trials.trials:
         simulated = st.simulate_risk(
@@ -119,16 +147,29 @@ def simulate(
         _draw(outputs.plot, results)
     if outputs.output:
         _write(outputs.output, results, outputs.json)
-    if is_standard_output(outputs.output):
-        return
-    if outputs.json:
-        echo(to_json(results.summary()))
-        return
-    sizes = f"p = {case.n_features:,}, n = {rounds.n_samples or settings['n_samples']}"
+    if not is_standard_output(outputs.output):
+        if outputs.json:
+            echo(to_json(results.summary()))
+        else:
+            sizes = rounds.n_samples or settings.get("n_samples", DEFAULT_N_SAMPLES)
+            _introduce(case, sizes, table, simulated)
+            _show(results)
+    for note in table.notes if table else []:
+        say(f"Note: {note}", err=True)
+    if results.caution:
+        say(f"Caution: {results.caution}", err=True)
+
+
+def _introduce(
+    case: "st.Problem", sizes: object, table: TableData | None, simulated: "st.SimulatedRisk | None"
+) -> None:
+    if table:
+        say(table.describe())
+    line = f"n = {sizes}" if table else f"p = {case.n_features:,}, n = {sizes}"
     if simulated:
-        sizes += f"; {trials.trials:,} trials by the {simulated.method} sampler"
-    say(sizes)
-    _show(results)
+        kind = "resamplings" if table else f"trials by the {simulated.method} sampler"
+        line += f"; {len(simulated.risks):,} {kind}"
+    say(line)
 
 
 def _write(path: Path, results: _Results, streams_json: bool) -> None:
@@ -147,6 +188,9 @@ def _draw(path: Path, results: _Results) -> None:
     figure, axes = new_figure(3 if results.has_error_rates else 2)
     st.plot_risk(*drawn, ax=axes[0])
     st.plot_parts(results.theory, ax=axes[1])
+    if isinstance(results.theory, st.DataRisk):
+        for ax in axes:
+            ax.set_ylabel("test error")
     if results.has_error_rates:
         st.plot_error_rate(*drawn, ax=axes[2])
     save_figure(figure, path)
@@ -178,7 +222,7 @@ def _best_round(results: _Results) -> str:
     best = theory.best_round
     if theory.total[best] == math.inf:
         return (
-            "The risk is infinite: a noisy ridgeless fit has as many rows as features. "
+            "The risk is infinite: a noisy ridgeless fit has as many rows as their rank. "
             "Add ridge, or change n."
         )
     if simulated and not simulated.has_mean.all():

@@ -17,9 +17,11 @@ from selftrain.cli.cases import (
     parse_numbers,
 )
 from selftrain.cli.option_groups import with_option_groups
-from selftrain.cli.simulate import NO_MEAN
+from selftrain.cli.reading import Force, LabelOptions, ReadingOptions, RoleOptions
+from selftrain.cli.simulate import NO_MEAN, holds_risks
+from selftrain.cli.table_data import DataOptions, read_data
 from selftrain.cli.terminal import say
-from selftrain.output import atomic_path, check_outputs, check_picture, is_stream
+from selftrain.output import atomic_path, check_outputs, check_picture, check_replaceable, is_stream
 
 if TYPE_CHECKING:
     from selftrain.research.studies.cases import Build
@@ -51,8 +53,13 @@ def sweep(
         ),
     ] = None,
     scheduler: Annotated[str | None, Option(help="Address of a Dask scheduler to run on.")] = None,
+    force: Force = False,
     *,
     trials: TrialOptions,
+    data: DataOptions,
+    roles: RoleOptions,
+    labels: LabelOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Write theory and simulation for a grid of settings. Run it again to resume it."""
     from selftrain.research.studies.checkpoint import Checkpoint
@@ -62,10 +69,12 @@ def sweep(
     if len(grid) < len(settings):
         raise ValueError("A setting is given twice. Put all its values in one list.")
     files = [name for name in grid.get("covariance", []) if names_a_file(name)]
-    check_outputs([output, plot], map(Path, files))
-    check_picture(plot)
+    check_outputs([output, plot], [*map(Path, files), data.data, labels.labels])
+    check_picture(plot, force=force)
     if not is_stream(output) and output.suffix.lower() != ".csv":
         raise ValueError(f"--output must end in .csv; got {output}.")
+    if not force:
+        check_replaceable(output, "a table of risks", holds_risks)
     if plot_against and not plot:
         raise ValueError("--plot-against describes a picture. Add --plot FILE, or leave it out.")
     if plot:
@@ -74,7 +83,11 @@ def sweep(
 
         layout = choose_layout(grid, plot_against and _full_name(plot_against))
 
-    build = _builder({name: load_covariance(Path(name)) for name in files})
+    real = read_data(data, roles, reading, labels, trials)
+    for note in real.notes if real else []:
+        say(f"Note: {note}", err=True)
+    covariances = {name: load_covariance(Path(name)) for name in files}
+    build = _builder(covariances, real.settings() if real else {})
     planned = Sweep(grid, build, trials.trials, trials.seed, trials.error_rates)
     checkpoint = None
     if not is_stream(output):
@@ -94,14 +107,16 @@ def sweep(
     if "median" in table:
         advice = "Where the median column is filled, read it in place of the simulated one."
         say(f"{NO_MEAN} {advice}", err=True)
+    if "caution" in table:
+        say("The theory may be well off at some points. The column caution says why.", err=True)
 
 
-def _builder(covariances: "dict[str, st.Covariance]") -> "Build":
+def _builder(covariances: "dict[str, st.Covariance]", defaults: dict[str, Any]) -> "Build":
     """The grid keeps a file's name, for the table, while the workers get its contents."""
 
     @wraps(st.make_case)
     def build(covariance: str = "spiked", **others: Any) -> Any:
-        return st.make_case(covariance=covariances.get(covariance, covariance), **others)
+        return st.make_case(covariance=covariances.get(covariance, covariance), **defaults | others)
 
     return build
 

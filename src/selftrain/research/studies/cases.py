@@ -17,6 +17,7 @@ from selftrain.research.settings.schedule import Schedule
 Case: TypeAlias = tuple[Problem | Dataset, Schedule | Fits]
 Build: TypeAlias = Callable[..., Case]
 
+DEFAULT_N_SAMPLES = 500  # As in the paper.
 COVARIANCES = ("spiked", "power-law", "ar1", "identity")
 
 
@@ -29,7 +30,7 @@ def make_case(
     signal: ArrayLike | None = None,
     bulk_signal: float = 0.0,
     noise_std: float = 1.0,
-    n_samples: int | Sequence[int] = 500,
+    n_samples: int | Sequence[int] = DEFAULT_N_SAMPLES,
     n_features: int | None = None,
     aspect_ratio: float | None = None,
     n_rounds: int | None = None,
