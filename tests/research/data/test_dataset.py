@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from real_rows import diabetes, gaussian_kernel, inner_product, uneven
+from scipy.sparse import csr_array
 
 import selftrain as st
 from selftrain.research.studies import sweeps
@@ -22,6 +23,7 @@ SCHEDULE = st.Schedule(1, 20, 0.1)
         ({"X_test": np.empty((0, 4)), "y_test": []}, "not be empty"),
         ({"y": np.full(30, np.nan)}, "NaN"),
         ({"X": DATA.X * 1e80}, "Rescale"),
+        ({"X": csr_array(DATA.X)}, "X.toarray"),
         ({"X": DATA.X * 0}, "0 throughout"),
         ({"kernel": "rbf"}, "function of two arrays"),
         ({"kernel": lambda A, B: A @ A.T}, "a column for each row of B"),

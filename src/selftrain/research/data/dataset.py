@@ -116,6 +116,8 @@ class Dataset:
 def _check_labelled(
     rows_name: str, X: ArrayLike, labels_name: str, y: ArrayLike
 ) -> tuple[FloatArray, FloatArray]:
+    if hasattr(X, "toarray"):
+        raise ValueError(f"{rows_name} is a sparse matrix. Give {rows_name}.toarray() instead.")
     rows, labels = check_floats(rows_name, X, 2), check_floats(labels_name, y, 1)
     if not rows.size or len(rows) != len(labels):
         raise ValueError(
