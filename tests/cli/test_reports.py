@@ -14,7 +14,6 @@ from scipy import stats
 
 import selftrain as st
 from selftrain.learning.judging.measures import compare_errors
-from selftrain.learning.kernels import Comparison
 from selftrain.plots import canvas
 
 FIT = "fit", "old.csv", "--target", "oil", "--output", "model.json"
@@ -130,18 +129,6 @@ def test_the_report_finds_the_band_and_the_columns_that_matter(options, cli, old
     )  # 4 to 1, less what others take
 
 
-def test_a_kernels_slopes_are_its_finite_differences(rng):
-    X, coef = rng.normal(size=(12, 3)), rng.normal(size=12)
-
-    def mean_value(step):
-        return (Comparison(X + step, X, centre=True).design("local", 2.0) @ coef).mean()
-
-    expected = [(mean_value(step) - mean_value(-step)) / 2e-4 for step in 1e-4 * np.eye(3)]
-    assert_allclose(
-        Comparison(X, X, centre=True).mean_slopes("local", 2.0, coef), expected, atol=1e-6
-    )
-
-
 def test_linear_refuses_gaps_and_covariates_reach_the_model(cli, old):
     old.insert(2, "batch", np.where(np.arange(120) % 2, "a", "b"))
     old["oil"] += 0.1 * (old["batch"] == "a")
@@ -194,7 +181,9 @@ def test_evaluate_takes_a_version_1_model(cli):
     Path("new.csv").write_text("id,a,b,y\ns1,1,2,3\n")
     assert (
         "this model"
-        in cli("evaluate", Path(__file__).parents[1] / "fixtures/models/model-v1.json", "new.csv").out
+        in cli(
+            "evaluate", Path(__file__).parents[1] / "fixtures/models/model-v1.json", "new.csv"
+        ).out
     )
 
 

@@ -163,7 +163,7 @@ def test_unlabelled_rows_may_come_separately(form, model, data):
 )
 def test_targets_are_fitted_separately(model, data):
     X, y = data
-    Y = np.column_stack([y, np.where(np.arange(200) % 5, np.nan, X[:, 3] + X[:, 4])])
+    Y = np.column_stack([y, np.where(np.arange(200) % 7, np.nan, X[:, 3] + X[:, 4])])
     together = model.fit(X, Y).predict(X)
     assert_allclose(together.T, [model.fit(X, column).predict(X) for column in Y.T], **ROUNDING)
 
@@ -305,9 +305,9 @@ def test_a_sample_is_spread_over_all_the_rows_whatever_their_blocks():
     rows, samples = np.arange(10_000.0)[:, None], [Sample(400, 1), Sample(400, 1)]
     samples[0].add([rows])
     samples[1].add(np.array_split(rows, 37))
-    assert_array_equal(samples[0].rows, samples[1].rows)
-    assert samples[0].rows.shape == (400, 1)
-    assert stats.kstest(samples[0].rows[:, 0] / 10_000, "uniform").pvalue > 0.001
+    assert_array_equal(samples[0].rows(), samples[1].rows())
+    assert samples[0].rows().shape == (400, 1)
+    assert stats.kstest(samples[0].rows()[:, 0] / 10_000, "uniform").pvalue > 0.001
 
 
 def test_threads_change_no_result(rng):

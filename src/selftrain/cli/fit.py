@@ -98,7 +98,7 @@ def fit(
         by_round = estimator if criterion != "average" else None
         if by_round is None and with_rounds:
             by_round = _rounds_for_comparison(data, model, paper)
-    report = describe_fit(data, model, criterion)
+    report = describe_fit(data, model, estimator, criterion)
     for index, facts in enumerate(report["targets"]):
         facts["rounds"] = by_round and describe_rounds(by_round, index)
     if output:

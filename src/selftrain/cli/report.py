@@ -1,17 +1,15 @@
 """The facts that `fit` and `evaluate` report. They are its JSON, and its text and picture show them."""
 
-from collections import Counter
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray
+from selftrain.learning.judging.importances import column_shares
 from selftrain.learning.judging.measures import Measures, compare_errors, measure
-from selftrain.learning.judging.reliance import column_shares, spectrum
-from selftrain.learning.model import Target
-from selftrain.learning.predictor import Predictor
-from selftrain.learning.views.scaled import Filter
+from selftrain.learning.rows.spectrum import find_band
+from selftrain.saved.model_file import count_rows_held
 from selftrain.saved.saved_model import SavedModel
 from selftrain.tables.new_rows import LabelledRows
 from selftrain.tables.training import TrainingRows
@@ -49,11 +47,17 @@ def describe_reading(data: TrainingRows) -> Facts:
     }
 
 
-def describe_fit(data: TrainingRows, model: SavedModel, criterion: str) -> Facts:
+def describe_fit(data: TrainingRows, model: SavedModel, estimator: Any, criterion: str) -> Facts:
     is_unfamiliar = model.forecast(data.X).is_unfamiliar
     names, targets = np.array(data.row_names), []
-    for index, target in enumerate(model.model.targets):
-        error, labelled = target.error, data.labelled[:, index]
+    shares = column_shares(model.contents.model, len(model.features))
+    numbers = data.X.select_dtypes("number")
+    start, stop = find_band(numbers.to_numpy(dtype=float))
+    ends = data.X.columns.get_indexer(numbers.columns[start:stop])
+    band = range(ends[0], ends[-1] + 1) if stop else range(0)
+    for index, error in enumerate(model.errors):
+        weights = estimator.view_weights_[index] or {"raw": 1.0}
+        labelled = data.labelled[:, index]
         labels = data.y[labelled, index]
         targets.append(
             {
@@ -67,11 +71,11 @@ def describe_fit(data: TrainingRows, model: SavedModel, criterion: str) -> Facts
                 },
                 "worst": _worst(names[labelled].tolist(), labels, labels - error.residuals),
                 "unfamiliar": names[is_unfamiliar[:, index]].tolist(),
-                "relied_on": _describe_reliance(_predictor(target), model.features),
-                "n_rows_in_model": len(_predictor(target).reference.rows),
+                "relied_on": _describe_reliance(weights, shares[index], band, model.features),
+                "n_rows_in_model": count_rows_held(model.contents),
             }
         )
-    about = {"criterion": criterion, "linear": model.model.is_linear, "covariates": data.covariates}
+    about = {"criterion": criterion, "linear": model.is_linear, "covariates": data.covariates}
     return describe_reading(data) | about | {"targets": targets}
 
 
@@ -89,7 +93,7 @@ def describe_rounds(estimator: Any, index: int) -> Facts:
 
 def describe_evaluation(rows: LabelledRows, model: SavedModel, coverage: float) -> Facts:
     intervals, names, targets = (
-        model.model.intervals(rows.forecast, coverage),
+        model.intervals(rows.forecast, coverage),
         np.array(rows.row_names),
         [],
     )
@@ -105,10 +109,7 @@ def describe_evaluation(rows: LabelledRows, model: SavedModel, coverage: float) 
         guesses = {"model": predictions}
         if error.label_mean is not None:
             guesses["mean"] = np.full(len(labels), error.label_mean)
-        measures = {
-            name: measure(labels, each, np.ones(len(labels)), groups)
-            for name, each in guesses.items()
-        }
+        measures = {name: measure(labels, each, groups) for name, each in guesses.items()}
         mse, n_groups = measures["model"].mse, len(np.unique(groups))
         lower, upper = intervals[scored, index].T
         is_ordinary = rows.flags[scored] == ""
@@ -150,11 +151,6 @@ def scored_rows(rows: LabelledRows, target: int) -> BoolArray:
     return np.asarray(~np.isnan(rows.y[:, target]) & ~rows.is_blank)
 
 
-def _predictor(target: Target) -> Predictor:
-    assert target.predictor is not None  # only a version 1 file lacks it
-    return target.predictor
-
-
 def _describe_measures(measures: Measures) -> Facts:
     return {
         name: getattr(measures, name)
@@ -170,26 +166,27 @@ def _worst(names: list[str], labels: FloatArray, predictions: FloatArray) -> lis
     ]
 
 
-def _describe_reliance(predictor: Predictor, features: list[str]) -> Facts:
-    views = Counter[str]()
-    for part in predictor.parts:
-        views[part.member.view.name.split(",")[0]] += part.weight  # type: ignore[assignment]
+def _describe_reliance(
+    weights: dict[str, float], shares: FloatArray, band: range, features: list[str]
+) -> Facts:
+    views: dict[str, float] = {}
+    for name in (name for name, weight in weights.items() if weight):
+        views[name.split(",")[0]] = views.get(name.split(",")[0], 0) + weights[name]
 
-    shares, band = column_shares(predictor, len(features)), spectrum(predictor.reference)
+    def weight_of(*words: str) -> float:
+        return sum(each for name, each in weights.items() if any(word in name for word in words))
+
     edges = np.unique(np.linspace(band.start, band.stop, N_BANDS + 1).round().astype(int)).tolist()
     largest = [
         at
         for at in np.argsort(-shares, kind="stable").tolist()
         if at not in band and shares[at] > 0
     ]
-    members = [(part.member, part.weight) for part in predictor.parts]
     return {
-        "views": dict(views.most_common()),
-        "curved": sum(weight for member, weight in members if member.kernel != "linear"),
-        "log_target": sum(weight for member, weight in members if member.log_scale),
-        "filtered": sum(
-            weight for member, weight in members if Filter in map(type, member.view.steps)
-        ),
+        "views": dict(sorted(views.items(), key=lambda pair: -pair[1])),
+        "curved": weight_of("kernel"),
+        "log_target": weight_of("log target"),
+        "filtered": weight_of("self-trained", "damped"),
         "bands": [
             {
                 "first": features[start],

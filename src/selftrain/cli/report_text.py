@@ -11,7 +11,12 @@ _VERDICTS = {
     "hurt": "The unlabelled rows hurt",
     "no clear difference": "The unlabelled rows made no clear difference",
 }
-_PREDICTORS = {"model": "this model", "ridge": "ridge alone", "mean": "predicting the mean"}
+_PREDICTORS = {
+    "model": "this model",
+    "ridge": "ridge alone",
+    "mean": "predicting the mean",
+    "covariates": "covariates alone",
+}
 _VIEWS = {  # any other view goes by its own name
     "raw": "values as given",
     "standardised": "standardised values",

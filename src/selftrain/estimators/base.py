@@ -1,26 +1,30 @@
 """What the estimators share: the arguments of `fit`, and scoring on the labelled rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import check_random_state, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from selftrain.checks import FloatArray, check_count, check_number
-from selftrain.estimators.blocks import blocks, check_rows
-from selftrain.estimators.training import Training, check_targets
-from selftrain.learning.rows.columns import Columns
+from selftrain.estimators.blocks import MoreRows, blocks
+from selftrain.estimators.inputs import Reader, check_targets, check_weights, number_groups
+from selftrain.estimators.training import Training
+from selftrain.learning.rows.columns import Columns, as_table, column_names, find_categories
 from selftrain.learning.rows.pool import Block
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    _columns: Columns
-
-    def _fit(self, training: Training) -> list[dict[str, Any]]:
-        """Each target's fitted attributes."""
+    def _fit(self, training: Training) -> None:
+        """Fit, and set the fitted attributes."""
         raise NotImplementedError
+
+    def _covariates(self) -> Sequence[str | int]:
+        return []
 
     def fit(
         self,
@@ -35,38 +39,68 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X
-            Shape (n, p): an array, memory map, DataFrame, sparse matrix or Dask array or frame.
+            Shape (n, p): an array, masked array, memory map, DataFrame, sparse matrix, or Dask
+            array or frame.
         y
-            Shape (n,) or (n, targets). NaN marks a missing label. Each target is fitted separately,
-            and the fitted attributes then gain a first axis, or become lists.
+            Shape (n,) or (n, targets). NaN marks a missing label. With several targets, the fitted
+            attributes gain a first axis, or become lists.
         sample_weight
-            Weights of the labelled rows. A row of weight 0 is left out altogether.
+            Weights of the labelled rows in the fit. A row of weight 0 is left out altogether.
         groups
-            Labelled rows that share a group are held out together. Identical rows always are, and so
-            are the replicates that the self-tuning estimators find.
+            Labelled rows that share a group are held out together. Identical rows always are, and
+            so are the replicates and clusters that the self-tuning estimators find.
         unlabelled
             More unlabelled rows: a matrix like `X`, or an iterable of them, which is read once.
         """
-        self._is_fitted = False  # a failed refit must not pair new feature names with an old model
-        training = Training(self, X, y, sample_weight, groups, unlabelled)
-        fits = self._fit(training)
-        for name, first in fits[0].items():
-            values = [fit[name] for fit in fits]
-            stackable = isinstance(first, np.ndarray | float | int)
-            setattr(
-                self,
-                name,
-                first if training.single_target else np.array(values) if stackable else values,
-            )
-        self._single_target, self._is_fitted = training.single_target, True
+        self._is_fitted = False  # A failed refit must not pair new names with an old model.
+        table, takes_gaps = as_table(X), get_tags(self).input_tags.allow_nan
+        columns = Columns(column_names(table))
+        if not columns.names:  # Its shape is not known until it has been checked.
+            table = Reader(columns, True, []).read(table)
+        labels = check_targets(y, table.shape[0])
+        self._single_target, labels = labels.ndim == 1, labels.reshape(len(labels), -1)
+        has_label = np.asarray(~np.isnan(labels).all(axis=1))
+        if takes_gaps:
+            columns = Columns(columns.names, find_categories(table, has_label))
+        covariates = columns.positions(self._covariates(), table.shape[1], "covariates")
+        self._reader = Reader(columns, takes_gaps, covariates)
+        training = Training(
+            columns=columns,
+            covariates=covariates,
+            X=self._read(table, reset=True),
+            labels=labels,
+            weights=check_weights(sample_weight, has_label),
+            groups=None if groups is None else number_groups(groups, has_label),
+            more=MoreRows.of(unlabelled, partial(self._read, min_rows=0)),
+        )
+        self._fit(training)
+        self._is_fitted = True
         return self
+
+    def _read(self, X: Any, *, reset: bool = False, min_rows: int = 1) -> Any:
+        """The rows as numbers. scikit-learn records their names and number, or compares those."""
+        table = as_table(X)
+        names = column_names(table)
+        if names and any(isinstance(name, str) for name in table.columns):
+            table = table.set_axis(names, axis=1)  # scikit-learn refuses names of mixed types.
+        if names or self._reader.columns.categories:
+            validate_data(self, table, reset=reset, skip_check_array=True)
+            return self._reader.read(table, min_rows)
+        numbers = self._reader.read(table, min_rows)
+        return validate_data(self, numbers, reset=reset, skip_check_array=True)
+
+    def _each(self, values: Sequence[Any]) -> Any:
+        """A fitted attribute from its value for each target."""
+        if self._single_target:
+            return values[0]
+        return np.array(values) if isinstance(values[0], np.ndarray | float | int) else list(values)
 
     def __sklearn_is_fitted__(self) -> bool:
         return getattr(self, "_is_fitted", False)
 
     def _blocks(self, X: ArrayLike) -> Iterator[Block]:
         check_is_fitted(self)
-        return blocks(self, check_rows(self, X, reset=False))
+        return blocks(self._read(X))
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R^2 on the labelled rows, averaged over the targets."""
@@ -99,6 +133,8 @@ class LinearRegressor(Regressor):
     student_ridge: float
     batch_size: int | None
     fit_intercept: bool
+    shuffle: bool
+    random_state: Any
     coef_: FloatArray
     intercept_: FloatArray | float
 
@@ -109,6 +145,14 @@ class LinearRegressor(Regressor):
             raise ValueError(f"fit_intercept must be True or False; got {self.fit_intercept!r}.")
         if self.batch_size is not None:
             check_count("batch_size", self.batch_size, low=1 + self.fit_intercept)
+
+    def _seed(self) -> int | None:
+        """For shuffling the unlabelled rows. One seed serves every target."""
+        if not self.shuffle:
+            return None
+        if isinstance(self.random_state, np.random.Generator):
+            return int(self.random_state.integers(2**31))
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
 
     def predict(self, X: ArrayLike) -> FloatArray:
         """``X @ coef_.T + intercept_``, a block at a time."""

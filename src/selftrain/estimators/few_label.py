@@ -3,38 +3,50 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike
-
-from selftrain.checks import FloatArray
 from selftrain.estimators.self_tuning import SelfTuning
 from selftrain.estimators.training import Training
-from selftrain.learning.data import prepare_data
-from selftrain.learning.engine import fit_flexible
-from selftrain.learning.finishing import Fitted
-from selftrain.learning.rows.encoder import learn_encoder
+from selftrain.learning.engine import FittedSet, fit_targets
+from selftrain.learning.fitting.traits import Trait
+from selftrain.learning.flexible_fit import fit_flexible
+from selftrain.learning.judging.bounds import BoundsChoice, check_bounds
+from selftrain.learning.model import Model
+from selftrain.learning.rows.given import Given
 
-# Views are learnt from a sample of the unlabelled rows, within both limits.
+# Views are learnt from a sample of the unlabelled rows, within both limits. A larger one would cost
+# time and memory in proportion, and barely move the scales and directions that it gives.
 MAX_SAMPLE_ROWS = 10_000
 MAX_SAMPLE_VALUES = 2**25
 
 
 class FewLabelRegressor(SelfTuning):
-    """Regression from few labelled rows and many unlabelled ones, which tunes itself and reports its own error.
+    """Regression from few labelled rows and many unlabelled ones. It tunes and judges itself.
 
-    It stacks ridge fits on several views of the features, each used where the data call for it. X may hold
-    gaps, infinities and extreme values, and a DataFrame may hold text, categories and booleans.
+    It stacks ridge fits on several views of the features, each used where the data call for it. X
+    may hold gaps, infinities and extreme values, and a DataFrame may hold text, categories, dates
+    and booleans. With several targets, one with few labels learns from related ones that have more.
 
     Parameters
     ----------
     covariates
         Names or positions of columns, such as sex or site, that are fitted with no penalty.
+    bounds
+        What predictions and intervals stay within. "auto" keeps them from going below zero if no
+        label does, and beyond a value that the labels pile up on at either end. None sets no bound.
+        A pair ``(low, high)`` gives your own, and either of its ends may be None.
     n_jobs
         Threads for fitting. -1 uses every processor, and None uses one. It changes no result.
 
     Attributes
     ----------
     error_ : ErrorEstimate
-        Its test error beside that of ridge alone, and whether the unlabelled rows helped or differ.
+        Its test error, any labels that look mistyped, and what the unlabelled rows did.
+    held_out_predictions_ : ndarray
+        In the shape of y: each labelled row's prediction by a model that was fitted and tuned
+        without it. It is NaN for an unlabelled row.
+    feature_importances_ : ndarray
+        Each column's share of the variation in the predictions.
+    bounds_ : ndarray
+        The lower and upper bound that apply. They may be infinite.
     view_weights_ : dict
         The weight of each fit in the stack.
 
@@ -50,29 +62,26 @@ class FewLabelRegressor(SelfTuning):
     """
 
     def __init__(
-        self, covariates: Sequence[str | int] | None = None, *, n_jobs: int | None = -1
+        self,
+        covariates: Sequence[str | int] | None = None,
+        bounds: BoundsChoice = "auto",
+        *,
+        n_jobs: int | None = -1,
     ) -> None:
         self.covariates = covariates
+        self.bounds = bounds
         self.n_jobs = n_jobs
 
-    def _fit(self, training: Training) -> list[dict[str, Any]]:
-        covariates, n_jobs = self._covariate_positions(training), self._n_jobs()
-        more = training.sample_more_rows(
-            min(MAX_SAMPLE_ROWS, max(MAX_SAMPLE_VALUES // training.n_features, 1))
-        )
-        fits: dict[int, Fitted] = {}
-        for targets in training.targets_by_rows():
-            given, sample = training.labelled(targets), training.unlabelled(targets[0], more)
-            encoder = learn_encoder(training.columns, given.X, sample.rows)
-            data = prepare_data(given, sample, covariates, fit_intercept=True, encoder=encoder)
-            fits.update(zip(targets, fit_flexible(data, n_jobs), strict=True))
-        return self._keep([fits[target] for target in range(training.n_targets)])
+    def _fit(self, training: Training) -> None:
+        bounds, n_jobs = check_bounds(self.bounds), self._n_jobs()
+        size = min(MAX_SAMPLE_ROWS, max(MAX_SAMPLE_VALUES // training.n_features, 1))
+        more = training.sample_more_rows(size)
 
-    def predict(self, X: ArrayLike) -> FloatArray:
-        """Predictions for rows with the columns of `fit`: shape (n,) if y was a vector, else (n, targets)."""
-        blocks = self._blocks(X)
-        predictions = self._model.predict(blocks)
-        return predictions[:, 0] if self._single_target else predictions
+        def method(given: Given, traits: list[Trait], _: Model) -> FittedSet:
+            return fit_flexible(given, traits, training.unlabelled(given.targets[0], more), n_jobs)
+
+        self._keep(fit_targets(training.labelled_sets(), method, training.labels.shape, bounds))
+        self.bounds_ = self._each(list(self._model.bounds))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

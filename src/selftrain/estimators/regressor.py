@@ -1,15 +1,24 @@
 """Algorithm 1 with settings that the user chooses."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from selftrain.checks import check_number
+from selftrain.checks import FloatArray, check_number
 from selftrain.estimators.base import LinearRegressor
-from selftrain.estimators.training import Training
+from selftrain.estimators.training import Batching, Training
 from selftrain.learning.fitting.rounds import Paths, self_train
 from selftrain.learning.rows.labelled import prepare_labelled
+
+
+class _Rounds(NamedTuple):
+    """One target's results, with a row for each round."""
+
+    coefs: FloatArray
+    intercepts: FloatArray
+    igcv: FloatArray
+    loo: FloatArray
 
 
 class SelfTrainingRegressor(LinearRegressor):
@@ -65,15 +74,26 @@ class SelfTrainingRegressor(LinearRegressor):
         self.shuffle = shuffle
         self.random_state = random_state
 
-    def _fit(self, training: Training) -> list[dict[str, Any]]:
+    def _fit(self, training: Training) -> None:
         self._check_settings()
-        return [self._fit_target(training, target) for target in range(training.n_targets)]
+        seed = self._seed()
+        fits = [self._fit_target(training, target, seed) for target in range(training.n_targets)]
+        self.coef_ = self._each([fit.coefs[-1] for fit in fits])
+        self.intercept_ = self._each([float(fit.intercepts[-1]) for fit in fits])
+        self.coef_path_ = self._each([fit.coefs for fit in fits])
+        self.intercept_path_ = self._each([fit.intercepts for fit in fits])
+        self.igcv_path_ = self._each([fit.igcv for fit in fits])
+        self.loo_path_ = self._each([fit.loo for fit in fits])
 
-    def _fit_target(self, training: Training, target: int) -> dict[str, Any]:
+    def _fit_target(self, training: Training, target: int, seed: int | None) -> _Rounds:
         ridges = np.array([check_number("ridge", self.ridge)])
-        X, y, weights, groups = training.labelled([target])
+        given = training.labelled([target])
         rows = prepare_labelled(
-            X, y, fit_intercept=self.fit_intercept, weights=weights, groups=groups
+            given.X,
+            given.labels,
+            fit_intercept=self.fit_intercept,
+            weights=given.weights,
+            groups=given.groups,
         )
         n_rounds = int(self.n_rounds)
         available = training.count_unlabelled(target)
@@ -81,7 +101,8 @@ class SelfTrainingRegressor(LinearRegressor):
         batch_size = int(self.batch_size or max(even_share, 1 + self.fit_intercept))
         if available:
             self._require_rounds(available // batch_size, batch_size)
-        paths = self_train(rows, ridges, training.batches(target, n_rounds, batch_size))
+        batching = Batching(n_rounds, batch_size, self.student_ridge, self.fit_intercept, seed)
+        paths = self_train(rows, ridges, training.batches(target, batching))
         n_done = paths.coefs.shape[1] - 1
         if available == 0 and n_rounds:
             message = "There are no unlabelled rows (NaN in y), so every round repeats round 0."
@@ -91,16 +112,8 @@ class SelfTrainingRegressor(LinearRegressor):
         warn_of_idle_rounds(paths, batch_size)
 
         shown = np.minimum(np.arange(n_rounds + 1), n_done)
-        coefs = paths.coefs[0, shown]
-        intercepts = rows.intercept(coefs)
-        return {
-            "coef_": coefs[-1],
-            "intercept_": float(intercepts[-1]),
-            "coef_path_": coefs,
-            "intercept_path_": intercepts,
-            "igcv_path_": paths.surface.igcv[0, shown],
-            "loo_path_": paths.surface.loo[0, shown],
-        }
+        coefs, surface = paths.coefs[0, shown], paths.surface
+        return _Rounds(coefs, rows.intercept(coefs), surface.igcv[0, shown], surface.loo[0, shown])
 
     def _require_rounds(self, n_filled: int, batch_size: int) -> None:
         if n_filled < self.n_rounds:

@@ -10,14 +10,17 @@ from numpy.typing import ArrayLike
 from selftrain.checks import FloatArray, check_choice, check_floats
 from selftrain.estimators.base import LinearRegressor
 from selftrain.estimators.regressor import warn_of_idle_rounds
-from selftrain.estimators.self_tuning import SelfTuning, judged_rows
-from selftrain.estimators.training import Training
-from selftrain.learning.data import prepare_data, refuse_extreme_rows
-from selftrain.learning.engine import fit_best_round, fit_linear
-from selftrain.learning.finishing import Fitted
-from selftrain.learning.fitting.rounds import best_round, self_train
-from selftrain.learning.rows.encoder import encode
+from selftrain.estimators.self_tuning import SelfTuning
+from selftrain.estimators.training import Batching, Training
+from selftrain.learning.engine import MAX_JUDGED_ROWS, Fitted, FittedSet, fit_targets
+from selftrain.learning.fitting.rounds import BestRound, Surface, best_round, self_train
+from selftrain.learning.fitting.traits import Trait
+from selftrain.learning.linear_fit import fit_best_round, fit_linear_stack, prepare_linear
+from selftrain.learning.model import Model
+from selftrain.learning.predicting.linear import coefficients
+from selftrain.learning.rows.given import Given
 from selftrain.learning.rows.labelled import Labelled
+from selftrain.learning.rows.pool import block_rows
 from selftrain.learning.rows.sample import Sample
 
 CRITERIA = ("average", "loo", "igcv")
@@ -29,7 +32,7 @@ _FOR_THE_ROUNDS = {
 }  # with their defaults
 
 
-class SelfTrainingRegressorCV(LinearRegressor, SelfTuning):
+class SelfTrainingRegressorCV(SelfTuning, LinearRegressor):
     """A linear model that chooses everything from the data, and reports its own error.
 
     Parameters
@@ -51,8 +54,8 @@ class SelfTrainingRegressorCV(LinearRegressor, SelfTuning):
     ----------
     coef_, intercept_
         The model.
-    error_ : ErrorEstimate
-        Its test error beside that of ridge alone, and whether the unlabelled rows helped.
+    error_, held_out_predictions_, feature_importances_
+        As in `FewLabelRegressor`.
     view_weights_ : dict
         The weight of each averaged fit. None under the paper's procedure.
     ridge_, n_rounds_, surface_
@@ -92,89 +95,99 @@ class SelfTrainingRegressorCV(LinearRegressor, SelfTuning):
         self.covariates = covariates
         self.n_jobs = n_jobs
 
-    def _fit(self, training: Training) -> list[dict[str, Any]]:
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """As in `FewLabelRegressor`. It equals ``X @ coef_.T + intercept_``."""
+        if return_std or self.covariates is not None:
+            return SelfTuning.predict(self, X, return_std)
+        return LinearRegressor.predict(self, X)  # This keeps sparse rows sparse.
+
+    def _fit(self, training: Training) -> None:
         self._check_settings()
         if check_choice("criterion", self.criterion, CRITERIA) == "average":
-            self._warn_of_ignored_settings()
-            fits = self._average(training)
-            choices = [dict.fromkeys(["ridge_", "n_rounds_", "surface_"])] * len(fits)
+            self._keep(self._average(training))
+            self.ridge_ = self.n_rounds_ = self.surface_ = self._each([None] * training.n_targets)
         else:
-            if self._covariate_positions(training):
-                raise ValueError(
-                    "The paper's rounds penalise every column. Use criterion='average' for covariates."
-                )
-            picks = [
-                self._pick_ridge_and_round(training, target) for target in range(training.n_targets)
-            ]
-            fits, choices = [fitted for fitted, _ in picks], [choice for _, choice in picks]
-        return [
-            shared | choice | {"coef_": fitted.target.coef, "intercept_": fitted.target.intercept}
-            for shared, choice, fitted in zip(self._keep(fits), choices, fits, strict=True)
-        ]
+            fitted, choices = self._pick_best_rounds(training)
+            self._keep(fitted)
+            self.ridge_ = self._each([best.ridge for best, _ in choices])
+            self.n_rounds_ = self._each([best.round for best, _ in choices])
+            self.surface_ = self._each([surface for _, surface in choices])
+        coef, intercept = coefficients(self._model.predictors)
+        self.coef_, self.intercept_ = self._each(list(coef)), self._each(intercept.tolist())
+
+    def _average(self, training: Training) -> Fitted:
+        self._warn_of_ignored_settings()
+        pool, more = training.pool(_sample_size(training))
+
+        def method(given: Given, traits: list[Trait], earlier: Model) -> FittedSet:
+            sample = training.unlabelled(given.targets[0], more)
+            return fit_linear_stack(
+                given,
+                traits,
+                earlier,
+                sample,
+                pool,
+                fit_intercept=self.fit_intercept,
+                n_jobs=self._n_jobs(),
+            )
+
+        return fit_targets(training.labelled_sets(), method, training.labels.shape, bounds=None)
 
     def _warn_of_ignored_settings(self) -> None:
-        ignored = [
-            name for name, default in _FOR_THE_ROUNDS.items() if getattr(self, name) != default
-        ]
-        if ignored := ["ridges"] * (self.ridges is not None) + ignored:
+        ignored = [] if self.ridges is None else ["ridges"]
+        ignored += [name for name, usual in _FOR_THE_ROUNDS.items() if getattr(self, name) != usual]
+        if ignored:
             warnings.warn(
                 f"criterion='average' runs no rounds, so it ignores {', '.join(ignored)}. "
                 "Remove that, or use criterion='loo' or 'igcv'.",
                 UserWarning,
-                stacklevel=4,
-            )
-
-    def _average(self, training: Training) -> list[Fitted]:
-        covariates = self._covariate_positions(training)
-        pool, more = training.pool(covariates, judged_rows(training.n_features))
-        fits: dict[int, Fitted] = {}
-        for targets in training.targets_by_rows():
-            given, sample = training.labelled(targets), training.unlabelled(targets[0], more)
-            refuse_extreme_rows(given.X)
-            data = prepare_data(given, sample, covariates, fit_intercept=self.fit_intercept)
-            fits.update(
-                zip(
-                    targets,
-                    fit_linear(data, pool if sample.n_seen else None, self._n_jobs()),
-                    strict=True,
-                )
-            )
-        return [fits[target] for target in range(training.n_targets)]
-
-    def _pick_ridge_and_round(
-        self, training: Training, target: int
-    ) -> tuple[Fitted, dict[str, Any]]:
-        given, sample = (
-            training.labelled([target]),
-            Sample(judged_rows(training.n_features), training.n_features),
-        )
-        refuse_extreme_rows(given.X)
-        data = prepare_data(given, sample, [], fit_intercept=self.fit_intercept)
-        (rows,), criterion = data.targets, self.criterion
-        if criterion == "igcv" and rows.is_grouped:
-            if given.groups is not None:
-                raise ValueError("criterion='igcv' cannot hold out groups. Use criterion='loo'.")
-            warnings.warn(
-                "iGCV cannot hold out the replicates among the rows, so 'loo' was used.",
                 stacklevel=5,
             )
-            criterion = "loo"
-        ridges, available = self._ridge_grid(rows), training.count_unlabelled(target)
-        batch_size = int(self.batch_size or self._default_batch_size(rows, available))
-        paths = self_train(
-            rows, ridges, training.batches(target, int(self.n_rounds), batch_size, sample)
-        )
-        if self.n_rounds and not sample.n_seen and self.batch_size and available:
-            raise ValueError(
-                f"batch_size={batch_size} is more than there are unlabelled rows. Lower it."
-            )
-        warn_of_idle_rounds(paths, batch_size)
 
-        best = best_round(rows, paths, criterion)
-        fitted = fit_best_round(
-            data._replace(unlabelled=encode(None, sample.rows), n_unlabelled=sample.n_seen), best
-        )
-        return fitted, {"ridge_": best.ridge, "n_rounds_": best.round, "surface_": paths.surface}
+    def _pick_best_rounds(
+        self, training: Training
+    ) -> tuple[Fitted, list[tuple[BestRound, Surface]]]:
+        if training.covariates:
+            raise ValueError(
+                "The paper's rounds penalise every column. Use criterion='average' for covariates."
+            )
+        seed, choices = self._seed(), []
+
+        def method(given: Given, _traits: list[Trait], _earlier: Model) -> FittedSet:
+            target, sample = given.targets[0], Sample(_sample_size(training), training.n_features)
+            # A stream must be left for the rounds, so only rows that are at hand set the hold-out.
+            at_hand = training.more.at_hand
+            more = training.sample_more_rows(_sample_size(training)) if at_hand else sample
+            new_rows = training.unlabelled(target, more)
+            (rows,) = prepare_linear(given, new_rows, fit_intercept=self.fit_intercept)
+            criterion, available = (
+                self._criterion_for(given, rows),
+                training.count_unlabelled(target),
+            )
+            size = int(self.batch_size or self._default_batch_size(rows, available))
+            how = Batching(int(self.n_rounds), size, self.student_ridge, self.fit_intercept, seed)
+            paths = self_train(rows, self._ridge_grid(rows), training.batches(target, how, sample))
+            if self.n_rounds and not sample.n_seen and self.batch_size and available:
+                raise ValueError(
+                    f"batch_size={size} is more than there are unlabelled rows. Lower it."
+                )
+            warn_of_idle_rounds(paths, size)
+            best = best_round(rows, paths, criterion)
+            choices.append((best, paths.surface))
+            return fit_best_round(given, rows, best, sample, fit_intercept=self.fit_intercept)
+
+        givens = (training.labelled([target]) for target in range(training.n_targets))
+        fitted = fit_targets(givens, method, training.labels.shape, bounds=None)
+        return fitted, choices
+
+    def _criterion_for(self, given: Given, rows: Labelled) -> str:
+        if self.criterion != "igcv" or not rows.is_grouped:
+            return self.criterion
+        if given.groups is not None:
+            raise ValueError("criterion='igcv' cannot hold out groups. Use criterion='loo'.")
+        message = "iGCV cannot hold out the replicates among the rows, so 'loo' was used."
+        warnings.warn(message, stacklevel=7)
+        return "loo"
 
     def _default_batch_size(self, rows: Labelled, available: int | None) -> int:
         """As large as the labelled set, or an even share if that is more, but never so large as to do nothing."""
@@ -196,3 +209,8 @@ class SelfTrainingRegressorCV(LinearRegressor, SelfTuning):
         if not len(ridges):
             raise ValueError("ridges must have at least one entry.")
         return ridges
+
+
+def _sample_size(training: Training) -> int:
+    """How many unlabelled rows a linear fit keeps, to compare them with the labelled ones."""
+    return min(MAX_JUDGED_ROWS, block_rows(training.n_features))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.model_selection import BaseCrossValidator, GroupKFold, KFold
 
 from selftrain.checks import IntArray
-from selftrain.estimators.training import check_targets
+from selftrain.estimators.inputs import check_targets
 
 
 class LabelledKFold(BaseCrossValidator):  # type: ignore[misc]

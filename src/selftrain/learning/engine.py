@@ -1,137 +1,210 @@
-"""The self-tuning methods: which views each one fits, and which stacks it makes of them."""
+"""What every self-tuning fit does: fit each set of targets in turn, and judge the result."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from selftrain.learning.data import Data
-from selftrain.learning.finishing import Fitted, Stacks, finish
-from selftrain.learning.fitting.members import Candidate, Member, fit_view
-from selftrain.learning.fitting.penalties import PENALTIES
-from selftrain.learning.fitting.promoted import fit_promoted
-from selftrain.learning.fitting.rounds import BestRound
-from selftrain.learning.fitting.stacking import Stack, stack
-from selftrain.learning.model import Target
-from selftrain.learning.predictor import split_covariates
+from selftrain.checks import BoolArray, FloatArray, IntArray
+from selftrain.learning.fitting.mistyped import mend
+from selftrain.learning.fitting.stacking import Stack
+from selftrain.learning.fitting.traits import MIN_EXTRA_LABELS, Trait, learn_from_traits
+from selftrain.learning.fitting.tuning import Lineup, Tuner
+from selftrain.learning.judging.bounds import BoundsChoice, find_bounds
+from selftrain.learning.judging.error import ErrorEstimate, HeldOut, estimate_error
+from selftrain.learning.judging.familiarity import Familiarity
+from selftrain.learning.judging.fingerprints import take_fingerprints
+from selftrain.learning.judging.intervals import calibrate
+from selftrain.learning.judging.levels import Factor, find_factors
+from selftrain.learning.model import Model, Predictor, Target
+from selftrain.learning.rows.given import Given
 from selftrain.learning.rows.labelled import Labelled
-from selftrain.learning.rows.pool import Pool
-from selftrain.learning.views import flexible_views, linear_views
-from selftrain.learning.views.scaled import RAW, labelled_views, original_coef, standardised_view
-from selftrain.learning.views.view import LINEAR, View
-from selftrain.parallel import run_tasks
 
-# Multiplications in one view, above which threads pay, and above which a fit takes seconds.
-_PARALLEL_WORK, _LONG_WORK = 1e7, 1e9
+# The error on the unlabelled rows is judged from this many. It is a rough guide anyway, and each
+# costs as much as an interval does.
+MAX_JUDGED_ROWS = 200
 
 
-@dataclass(frozen=True)
-class Method:
-    """Views are learnt without labels, so a method can be fitted again to any subset of the labelled rows."""
+class FittedSet(NamedTuple):
+    """What a method returns for targets that are known in the same rows."""
 
-    views: list[View]
-    labelled_only_views: list[View]
-    ridge_views: (
-        list[View] | None
-    )  # None for a linear method, whose labelled-only fit is ridge alone
-    n_jobs: int
+    predictor: Predictor
+    held_out: list[HeldOut]
+    novelties: FloatArray  # of held-out labelled rows
+    judged: FloatArray  # some unlabelled rows, as they came
+    n_unlabelled: int
+    is_fair_sample: bool
 
-    def fit(self, targets: list[Labelled]) -> list[Stacks]:
-        rows, is_linear = targets[0], self.ridge_views is None
-        views = list(
-            dict.fromkeys(self.views + self.labelled_only_views + (self.ridge_views or []))
-        )
-        tasks: list[Callable[[], list[list[Candidate]]]]
-        tasks = [
-            partial(
-                fit_promoted,
-                standardised_view(rows),
-                targets,
-                LINEAR if is_linear else (*LINEAR, "smooth"),
+
+class Fitted(NamedTuple):
+    """The result of a self-tuning fit."""
+
+    model: Model
+    held_out: FloatArray  # (rows of X, targets), with NaN where a row has no label
+    view_weights: list[dict[str, float] | None]
+
+
+# It is given one set of targets, the targets that it may learn from, and the model of those so far.
+Method: TypeAlias = Callable[[Given, list[Trait], Model], FittedSet]
+
+
+def fit_targets(
+    givens: Iterable[Given], method: Method, shape: tuple[int, int], bounds: BoundsChoice
+) -> Fitted:
+    """`shape` is that of all the labels. Sets with more labels come first, to help the others."""
+    n_targets = shape[1]
+    model = Model([], np.tile([-np.inf, np.inf], (n_targets, 1)), [])
+    held_out, targets, view_weights = np.full(shape, np.nan), {}, {}
+    for given in givens:
+        fitted = method(given, _traits(given, model, held_out), model)
+        model.predictors.append(fitted.predictor)
+        factors = find_factors(given.columns, given.covariates, given.covariate_values)
+        fingerprints, variances = take_fingerprints(given), {}
+        for index, labels, held in zip(given.targets, given.labels.T, fitted.held_out, strict=True):
+            rows, is_sound = held.rows, ~held.is_suspect
+            model.bounds[index] = find_bounds(bounds, labels[is_sound], rows.given_groups[is_sound])
+            _refuse_labels_beyond(model.bounds[index], labels[is_sound])
+            held = _within(held, model.bounds[index])
+            error = estimate_error(held, labels, given.positions, factors, fitted.n_unlabelled)
+            held_out[given.positions, index] = held.model[rows.given_index]
+            # Scores come from the rows as given, as copies that were merged may differ in label.
+            own = np.where(is_sound, held.variances[rows.given_index], np.nan)
+            calibration, variances[index] = calibrate(
+                error.residuals, held.model[rows.given_index], own, rows.given_groups, factors
             )
-        ]
-        tasks += [partial(fit_view, view, targets, with_logs=not is_linear) for view in views]
-        n, p = rows.X.shape
-        work = n * (p * min(n, p) + len(rows.reference) ** 2)
-        n_jobs, progress = (
-            self.n_jobs if work > _PARALLEL_WORK else 1,
-            "Fitting" if work > _LONG_WORK else None,
-        )
-        promoted, *in_views = run_tasks(tasks, n_jobs=n_jobs, progress=progress)
-        return [
-            self._stack(
-                target,
-                {view: found[index] for view, found in zip(views, in_views, strict=True)},
-                promoted[index],
+            familiarity = Familiarity.of(
+                held.variances[~np.isnan(held.variances)], fitted.novelties
             )
-            for index, target in enumerate(targets)
-        ]
+            targets[index] = Target(error, calibration, familiarity, fingerprints)
+            view_weights[index] = held.view_weights
+            _warn_of_suspects(error.suspect, index if n_targets > 1 else None)
+        if len(fitted.judged):
+            targets |= _judge_unlabelled(fitted, model, targets, variances)
+    model.targets.extend(targets[index] for index in range(n_targets))
+    return Fitted(model, held_out, [view_weights[index] for index in range(n_targets)])
 
-    def _stack(
-        self, rows: Labelled, found: dict[View, list[Candidate]], promoted: list[Candidate]
-    ) -> Stacks:
-        def candidates(views: list[View]) -> list[Candidate]:
-            return [candidate for view in views for candidate in found[view]]
 
-        is_flexible = self.ridge_views is not None
-        model = labelled_only = ridge = stack(
-            rows, candidates(self.labelled_only_views) + promoted, use_evidence=is_flexible
+class Tuned(NamedTuple):
+    """One target's model, and the simpler stacks that it is reported beside."""
+
+    rows: Labelled  # with any mistyped labels mended
+    is_suspect: BoolArray
+    model: Stack
+    without_traits: Stack
+    labelled_only: Stack
+    ridge: Stack
+
+    def held_out(self, predict: Callable[[Stack], FloatArray], variances: FloatArray) -> HeldOut:
+        """`predict` gives a stack's held-out predictions."""
+        used = [each for each, weight in zip(*self.model[:2], strict=True) if weight]
+        return HeldOut(
+            rows=self.rows,
+            is_suspect=self.is_suspect,
+            model=predict(self.model),
+            variances=variances,
+            labelled_only=predict(self.labelled_only),
+            ridge=predict(self.ridge),
+            without_traits=predict(self.without_traits),
+            helped_by=sorted({trait for each in used for trait in each.member.trait_coef}),
+            view_weights=self.model.named_weights,
         )
-        if self.views != self.labelled_only_views:
-            model = stack(rows, candidates(self.views) + promoted, use_evidence=is_flexible)
-        if self.ridge_views is not None:
-            plain = [each for each in candidates(self.ridge_views) if each.member.log_scale is None]
-            ridge = stack(rows, plain, use_evidence=False)
-        return Stacks(model, labelled_only, ridge)
 
 
-def fit_flexible(data: Data, n_jobs: int) -> list[Fitted]:
-    rows = data.targets[0]
-    unlabelled = split_covariates(data.unlabelled.values, data.reference.covariate_columns)[0]
-    views, own = flexible_views(rows, unlabelled)
-    method = Method(views, own, labelled_views(rows), n_jobs)
-    return finish(data, method.fit(data.targets), method.fit)
+def tune(
+    tuner: Tuner, given: Given, targets: list[Labelled], lineups: list[Lineup], traits: list[Trait]
+) -> list[Tuned]:
+    """`lineups` are those of the model, of the same without unlabelled rows, and of ridge alone."""
+    factors: list[Factor] = find_factors(given.columns, given.covariates, given.covariate_values)
+
+    def refit(lineups: list[Lineup], rows: Labelled) -> list[Stack]:
+        return tuner.stacks([rows], lineups)[0]
+
+    tuned = []
+    for rows, stacks in zip(targets, tuner.stacks(targets, lineups), strict=True):
+        levels = [factor.numbers for factor in factors]
+        rows, stacks, is_suspect = mend(rows, stacks, partial(refit, lineups), levels)
+        model = learn_from_traits(rows, stacks[0], traits, lambda rows: refit(lineups[:1], rows)[0])
+        tuned.append(Tuned(rows, is_suspect, model, *stacks))
+    return tuned
 
 
-def fit_linear(data: Data, pool: Pool | None, n_jobs: int) -> list[Fitted]:
-    rows = data.targets[0]
-    own = labelled_views(rows)
-    method = Method(own if pool is None else linear_views(rows, pool), own, None, n_jobs)
-    fits = finish(data, method.fit(data.targets), method.fit)
-    return [Fitted(_with_coef(target, data.wants_intercept), weights) for target, weights in fits]
+def judged_rows(unlabelled: FloatArray) -> FloatArray:
+    return unlabelled[np.random.default_rng(0).permutation(len(unlabelled))[:MAX_JUDGED_ROWS]]
 
 
-def fit_best_round(data: Data, best: BestRound) -> Fitted:
-    """The paper's choice, as a stack of one. Its variances are those of its teacher, which is plain ridge."""
-    (rows,) = data.targets
-    least_penalty = (np.vdot(rows.scaled_X, rows.scaled_X) or 1.0) * PENALTIES[0]
-    member = Member(
-        name=RAW.name,
-        view=RAW,
-        kernel="linear",
-        unit=1.0,
-        log_scale=None,
-        coef=best.coef,
-        covariate_coef=np.zeros(0),
-        intercept=float(rows.intercept(best.coef)),
-        penalty=float(max(best.ridge * rows.weights.sum(), least_penalty)),
+def _traits(given: Given, model: Model, held_out: FloatArray) -> list[Trait]:
+    """The targets so far that have labels in enough rows which these targets lack."""
+    is_labelled = ~np.isnan(held_out)
+    n_extra = is_labelled.sum(axis=0) - is_labelled[given.positions].sum(axis=0)
+    richer = np.flatnonzero(n_extra >= MIN_EXTRA_LABELS * len(given.positions))
+    if not len(richer):
+        return []
+    predicted = held_out[given.positions]
+    if len(lacking := np.flatnonzero(np.isnan(predicted[:, richer]).any(axis=1))):
+        starts = range(0, len(lacking), 256)
+        guesses = model.predict(given.records(lacking[start : start + 256]) for start in starts)
+        predicted[lacking] = np.where(np.isnan(predicted[lacking]), guesses, predicted[lacking])
+    is_sound = is_labelled[given.positions]
+    measured = np.where(is_sound, given.all_labels, predicted)
+    return [Trait(index, measured[:, index], predicted[:, index]) for index in richer.tolist()]
+
+
+def _within(held: HeldOut, bounds: FloatArray) -> HeldOut:
+    """Ridge alone stands for the usual tool, which knows no bounds."""
+    return held._replace(
+        model=np.clip(held.model, *bounds),
+        labelled_only=np.clip(held.labelled_only, *bounds),
+        without_traits=np.clip(held.without_traits, *bounds),
     )
-    model = Stack(
-        [Candidate(member, best.held_out, None)], np.ones(1), best.held_out, np.zeros(len(rows.y))
-    )
-    teacher = model._replace(held_out=best.teacher_held_out)
-    (fitted,) = finish(data, [Stacks(model, teacher, teacher)], None)
-    return Fitted(_with_coef(fitted.target, data.wants_intercept), None)
 
 
-def _with_coef(target: Target, wants_intercept: bool) -> Target:
-    """Add up the members of a linear stack into one coefficient for each column."""
-    assert target.predictor is not None
-    is_covariate = target.predictor.reference.is_covariate
-    coef, intercept = np.zeros(len(is_covariate)), 0.0
-    for part in target.predictor.parts:
-        coef[~is_covariate] += part.weight * original_coef(part.member.view, part.member.coef)
-        coef[is_covariate] += part.weight * part.member.covariate_coef
-        intercept += part.weight * part.member.intercept
-    return replace(target, coef=coef, intercept=intercept if wants_intercept else 0.0)
+def _refuse_labels_beyond(bounds: FloatArray, labels: FloatArray) -> None:
+    if len(beyond := labels[(labels < bounds[0]) | (labels > bounds[1])]):
+        raise ValueError(
+            f"{len(beyond):,} label(s), such as {beyond[0]:g}, lie outside the bounds "
+            f"{bounds[0]:g} to {bounds[1]:g}. Correct them, or widen the bounds."
+        )
+
+
+class SuspectLabelWarning(UserWarning):
+    """The command line names the samples itself, so it needs to tell this warning from others."""
+
+
+def _warn_of_suspects(positions: IntArray, target: int | None) -> None:
+    if len(positions):
+        which = "" if target is None else f" of target {target}"
+        warnings.warn(
+            f"{len(positions)} label(s){which} look mistyped, in rows {positions[:10].tolist()} of "
+            "X. They count in the error, but the model does not follow them. Check them; "
+            "error_.suspect has their positions.",
+            SuspectLabelWarning,
+            stacklevel=5,
+        )
+
+
+def _judge_unlabelled(
+    fitted: FittedSet, model: Model, targets: dict[int, Target], labelled: dict[int, FloatArray]
+) -> dict[int, Target]:
+    """Add what the variances of some unlabelled rows say, beside those of the `labelled` ones."""
+    X, earlier = fitted.judged, replace(model, predictors=model.predictors[:-1])
+    is_helped = any(held.helped_by for held in fitted.held_out)
+    found = fitted.predictor.moments(X, earlier.predict([X]) if is_helped else X[:, :0])
+    judged = {}
+    for at, index in enumerate(fitted.predictor.targets):
+        target, variance = targets[index], found.variance[:, at]
+        is_unfamiliar = target.familiarity.is_beyond(variance, found.novelty) | found.is_strange
+        variance = target.calibration.variances(variance, found.mean[:, at], X)
+        ratio = variance.mean() / labelled[index].mean() if labelled[index].any() else 1.0
+        error: ErrorEstimate = replace(
+            target.error,
+            unlabelled_mse=float(target.error.mse * ratio),
+            unfamiliar_share=float(is_unfamiliar.mean()),
+            # Rows can vary in new ways with no shift of their mean, which only their flags show.
+            unlabelled_differ=not fitted.is_fair_sample
+            or bool(is_unfamiliar.sum() > max(len(X) / 2, 2)),
+        )
+        judged[index] = replace(target, error=error)
+    return judged

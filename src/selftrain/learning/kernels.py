@@ -1,75 +1,65 @@
 """Kernels between any rows and the reference rows."""
 
-from functools import cached_property
-
 import numpy as np
 
 from selftrain.checks import FloatArray
+from selftrain.learning.cached import cached
 
-# The squared length scale of each Matern 3/2 kernel, as a multiple of the median squared distance between rows.
-_SQUARED_LENGTHS = {"smooth": 32.0, "local": 2.0}
+# The squared length scale of each Matern 3/2 kernel, as a multiple of the median squared distance
+# between rows. The stack mixes the two, so they need only bracket the range that real sets want.
+SQUARED_LENGTHS = {"smooth": 32.0, "local": 2.0}
 
 
 class Comparison:
-    """Some rows beside the reference rows, both as features of one view. Every kernel shares the one product."""
+    """Some rows beside the reference rows, in one view. Every kernel comes from the same products.
 
-    def __init__(self, features: FloatArray, reference: FloatArray, *, centre: bool) -> None:
-        self.features = features
-        self._reference, self._centre = reference, centre
+    `products` has shape (rows, reference rows). The lengths are squared.
+    """
+
+    def __init__(
+        self, products: FloatArray, lengths: FloatArray, reference_lengths: FloatArray
+    ) -> None:
+        self.products, self.lengths, self._reference_lengths = products, lengths, reference_lengths
         self._grams: dict[tuple[str, float], FloatArray] = {}
 
-    @cached_property
-    def _products(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The inner products, and the squared lengths of the rows and of the reference rows."""
-        origin = self._reference.mean(axis=0) * self._centre
-        reference = self._reference - origin
-        rows = reference if self.features is self._reference else self.features - origin
-        return rows @ reference.T, np.vecdot(rows, rows), np.vecdot(reference, reference)
+    @classmethod
+    def among(cls, products: FloatArray) -> "Comparison":
+        """Of rows with themselves."""
+        return cls(products, products.diagonal(), products.diagonal())
 
-    @cached_property
+    @property
     def squared_distances(self) -> FloatArray:
-        products, lengths, reference_lengths = self._products
-        return np.asarray(np.maximum(lengths[:, None] + reference_lengths - 2 * products, 0))
+        squares = self.lengths[:, None] + self._reference_lengths
+        squares -= 2 * self.products
+        return np.asarray(np.maximum(squares, 0, out=squares))
 
-    @cached_property
-    def _distances(self) -> FloatArray:
+    @cached
+    def distances(self) -> FloatArray:
         return np.sqrt(self.squared_distances)
 
-    @cached_property
+    @cached
     def median_squared_distance(self) -> float:
         """Among rows that are compared with themselves."""
-        squares = self.squared_distances
-        apart = squares[np.tri(len(squares), dtype=bool) & (squares > 1e-12 * squares.max())]
+        distances = self.distances[np.tri(len(self.products), dtype=bool)]
+        apart = np.square(distances[distances > 1e-6 * distances.max()])
         return float(np.median(apart)) if len(apart) else 1.0
 
     def gram(self, kernel: str, unit: float) -> FloatArray:
-        """Shape (rows, reference rows). `unit` is the reference rows' own median squared distance."""
+        """Shape (rows, reference rows). `unit` is the reference rows' median squared distance."""
         if kernel == "linear":
-            return self._products[0]
+            return self.products
         if (kernel, unit) not in self._grams:
-            exponents = self._distances * -np.sqrt(3 / (_SQUARED_LENGTHS[kernel] * unit))
-            gram = self._grams[kernel, unit] = np.exp(exponents)
+            exponents = self.distances * -rate(kernel, unit)
+            gram = np.exp(exponents)
             gram *= np.subtract(1, exponents, out=exponents)
+            self._grams[kernel, unit] = gram
         return self._grams[kernel, unit]
-
-    def mean_slopes(self, kernel: str, unit: float, coef: FloatArray) -> FloatArray:
-        """The gradient of ``design @ coef`` in the features, averaged over the rows."""
-        if kernel == "linear":
-            return coef
-        rate = np.sqrt(3 / (_SQUARED_LENGTHS[kernel] * unit))
-        pulls = (
-            rate**2 * np.exp(-rate * self._distances) * coef
-        )  # of each row towards each reference row
-        origin = self._reference[0]
-        total = pulls.sum(axis=0) @ (self._reference - origin) - pulls.sum(axis=1) @ (
-            self.features - origin
-        )
-        return np.asarray(total / len(pulls))
 
     def diagonal(self, kernel: str) -> FloatArray:
         """The kernel between each row and itself."""
-        return self._products[1] if kernel == "linear" else np.ones(len(self.features))
+        return self.lengths if kernel == "linear" else np.ones(len(self.lengths))
 
-    def design(self, kernel: str, unit: float) -> FloatArray:
-        """The columns that a member's coefficients multiply."""
-        return self.features if kernel == "linear" else self.gram(kernel, unit)
+
+def rate(kernel: str, unit: float) -> float:
+    """The r of the curved kernel ``(1 + r d) exp(-r d)`` at distance d."""
+    return float(np.sqrt(3 / (SQUARED_LENGTHS[kernel] * unit)))

@@ -1,35 +1,37 @@
 """A fitted model for all its targets. The estimators and the model file share it."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.judging.error import ErrorEstimate
-from selftrain.learning.judging.familiarity import Familiarity, Novelty
+from selftrain.learning.judging.familiarity import Familiarity
+from selftrain.learning.judging.fingerprints import Fingerprints
 from selftrain.learning.judging.intervals import Calibration
-from selftrain.learning.predictor import Predictor, Reference, mean, moments
-from selftrain.learning.rows.encoder import encode
+from selftrain.learning.predicting.kernel import KernelPredictor
+from selftrain.learning.predicting.linear import LinearPredictor
 from selftrain.learning.rows.pool import Block, dense
 
-_UNFAMILIAR_WIDTH = 1.5  # no held-out residual speaks for such a row, so its interval gets a margin
-_BATCH_VALUES = 2**23
-_MAX_BATCH_ROWS = 4096  # each is compared with every reference row
+Predictor: TypeAlias = KernelPredictor | LinearPredictor
+
+# No held-out residual speaks for an unfamiliar row, so its interval gets this margin. It is about
+# what the benchmark's second instrument needs to reach 90%.
+_UNFAMILIAR_WIDTH = 1.5
+# Rows are predicted in batches. Small ones stay in the cache, but each rereads the reference rows.
+_BATCH_VALUES, _MIN_BATCH_ROWS, _MAX_BATCH_ROWS = 2**19, 64, 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
+    """How far to trust one target's predictions."""
+
     error: ErrorEstimate
     calibration: Calibration
-    predictor: (
-        Predictor | None
-    )  # this and the next are None from a version 1 file, where every row has variance 1
-    familiarity: Familiarity | None
-    coef: FloatArray | None = None  # for a linear model, which predicts by these two alone
-    intercept: float = 0.0
+    familiarity: Familiarity
+    fingerprints: Fingerprints
 
 
 class Forecast(NamedTuple):
@@ -42,83 +44,78 @@ class Forecast(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """It takes blocks of numbers from `Columns.to_numbers`, and gives results with a column for each target."""
+    """It takes blocks from `Columns.to_numbers`, and gives results with a column for each target.
 
+    A predictor may use the predictions of those before it.
+    """
+
+    predictors: list[Predictor]
+    bounds: FloatArray  # (targets, 2)
     targets: list[Target]
 
-    @property
-    def is_linear(self) -> bool:
-        return self.targets[0].coef is not None
-
     def predict(self, blocks: Iterable[Block]) -> FloatArray:
-        return np.concatenate([self._predict(part) for part in _batches(blocks)])
+        return np.concatenate([self._predict(X) for X in _batches(blocks)])
 
     def forecast(self, blocks: Iterable[Block]) -> Forecast:
-        parts = [self._forecast(part) for part in _batches(blocks)]
+        parts = [self._forecast(X) for X in _batches(blocks)]
         return Forecast(*(np.concatenate(each) for each in zip(*parts, strict=True)))
+
+    def stds(self, forecast: Forecast) -> FloatArray:
+        """The standard deviation of each true value about its prediction, noise included."""
+        spreads = [target.calibration.spread for target in self.targets]
+        return np.asarray(_widths(forecast) * spreads)
 
     def intervals(self, forecast: Forecast, coverage: float) -> FloatArray:
         """Lower and upper ends, on a new last axis."""
-        pairs = zip(self.targets, forecast.variances.T, strict=True)
-        half_widths = np.column_stack(
-            [target.calibration.half_widths(column, coverage) for target, column in pairs]
-        )
-        half_widths *= np.where(forecast.is_unfamiliar, _UNFAMILIAR_WIDTH, 1)
-        return np.stack(
-            [forecast.predictions - half_widths, forecast.predictions + half_widths], axis=-1
-        )
+        reaches = np.array([target.calibration.quantiles.at(coverage) for target in self.targets])
+        is_finite = np.isfinite(reaches)
+        distances = _widths(forecast)[..., None] * np.where(is_finite, reaches, 0)
+        ends = forecast.predictions[..., None] + np.where(is_finite, distances, np.inf) * [-1, 1]
+        return np.asarray(np.clip(ends, self.bounds[:, :1], self.bounds[:, 1:]))
 
     def _predict(self, X: FloatArray) -> FloatArray:
-        if self.is_linear:
-            return np.column_stack(
-                [X @ np.asarray(target.coef) + target.intercept for target in self.targets]
-            )
-        predictions = np.empty((len(X), len(self.targets)))
-        for reference, predictors in self._by_reference().items():
-            predictions[:, list(predictors)] = mean(
-                list(predictors.values()), encode(reference.encoder, X).values
-            )
+        predictions = np.zeros((len(X), len(self.bounds)))
+        for predictor in self.predictors:
+            own = predictor.targets
+            predictions[:, own] = np.clip(predictor.mean(X, predictions), *self.bounds[own].T)
         return predictions
 
     def _forecast(self, X: FloatArray) -> Forecast:
-        shape = len(X), len(self.targets)
-        predictions, variances, is_unfamiliar = (
-            np.empty(shape),
-            np.ones(shape),
-            np.zeros(shape, dtype=bool),
-        )
-        for reference, predictors in self._by_reference().items():
-            rows, columns = encode(reference.encoder, X), list(predictors)
-            predictions[:, columns], variances[:, columns] = moments(
-                list(predictors.values()), rows
-            )
-            novelty = Novelty(reference).of(rows.values)
-            for index in columns:
-                if familiarity := self.targets[index].familiarity:
-                    is_unfamiliar[:, index] = rows.is_strange | familiarity.is_beyond(
-                        variances[:, index], novelty
-                    )
-        return Forecast(
-            self._predict(X) if self.is_linear else predictions, variances, is_unfamiliar
-        )
+        predictions, variances = np.zeros((2, len(X), len(self.bounds)))
+        is_unfamiliar = np.zeros(predictions.shape, dtype=bool)
+        for predictor in self.predictors:
+            found = predictor.moments(X, predictions)
+            for at, index in enumerate(predictor.targets):
+                target, variance = self.targets[index], found.variance[:, at]
+                predictions[:, index] = np.clip(found.mean[:, at], *self.bounds[index])
+                is_beyond = target.familiarity.is_beyond(variance, found.novelty)
+                is_unfamiliar[:, index] = is_beyond | found.is_strange | found.has_new_level
+                variances[:, index] = target.calibration.variances(
+                    variance, predictions[:, index], X
+                )
+                variances[:, index] += (
+                    found.of_covariates[:, at] / (target.calibration.spread or 1) ** 2
+                )
+        return Forecast(predictions, variances, is_unfamiliar)
 
-    def _by_reference(self) -> dict[Reference, dict[int, Predictor]]:
-        sharing: dict[Reference, dict[int, Predictor]] = defaultdict(dict)
-        for index, target in enumerate(self.targets):
-            if target.predictor:
-                sharing[target.predictor.reference][index] = target.predictor
-        return sharing
+
+def _widths(forecast: Forecast) -> FloatArray:
+    return np.sqrt(forecast.variances) * np.where(forecast.is_unfamiliar, _UNFAMILIAR_WIDTH, 1)
 
 
 def _batches(blocks: Iterable[Block]) -> Iterator[FloatArray]:
-    """The rows, in batches that are small enough to hold and large enough to repay preparing the reference rows."""
+    """The rows, in batches of a convenient size whatever the blocks that they come in."""
     held: list[FloatArray] = []
     for block in blocks:
-        size = min(max(_BATCH_VALUES // block.shape[1], 1), _MAX_BATCH_ROWS)
-        for start in range(0, max(block.shape[0], 1), size):  # no rows give one empty batch
+        size = min(max(_BATCH_VALUES // max(block.shape[1], 1), _MIN_BATCH_ROWS), _MAX_BATCH_ROWS)
+        for start in range(0, max(block.shape[0], 1), size):  # No rows give one empty batch.
             part = dense(block[start : start + size])
             if sum(map(len, held)) + len(part) > size:
-                yield np.concatenate(held)
+                yield _joined(held)
                 held = []
             held.append(part)
-    yield np.concatenate(held)
+    yield _joined(held)
+
+
+def _joined(parts: list[FloatArray]) -> FloatArray:
+    return np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts))

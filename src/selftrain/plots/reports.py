@@ -13,7 +13,12 @@ from selftrain.checks import BoolArray, FloatArray
 from selftrain.plots.canvas import COLOURS, labelled_axes, new_figure, show_legend
 
 MAX_TARGETS = 24  # a taller picture could not be read
-_PREDICTORS = {"model": "this model", "ridge": "ridge alone", "mean": "the mean"}
+_PREDICTORS = {
+    "model": "this model",
+    "ridge": "ridge alone",
+    "mean": "the mean",
+    "covariates": "covariates",
+}
 _N_MARKED = 3
 _MAX_NAME = 24  # characters
 

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,22 +12,27 @@ from numpy.typing import ArrayLike
 
 from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.judging.error import ErrorEstimate
-from selftrain.learning.model import Forecast, Model
-from selftrain.learning.rows.columns import Columns, as_pandas
-from selftrain.learning.rows.encoder import check_linear_values, encode
-from selftrain.learning.rows.pool import Block, is_sparse
+from selftrain.learning.model import Forecast
+from selftrain.learning.predicting.linear import LinearPredictor, coefficients
+from selftrain.learning.rows.columns import as_table
+from selftrain.learning.rows.encoder import check_linear_values
+from selftrain.learning.rows.pool import Block, dense, is_sparse
 from selftrain.saved.contents import Contents
 from selftrain.saved.model_file import read_model_file, write_model_file
 
 
-@dataclass(frozen=True, eq=False)
 class SavedModel:
-    """A model from `load_model` or `from_estimator`. It matches a frame's columns by name, and ignores others.
+    """A model from `load_model` or `from_estimator`.
+
+    It matches a frame's columns by name, and ignores others. A covariate that the frame lacks is
+    taken at its average level.
 
     Attributes
     ----------
-    features, targets, id_columns
-        Names of columns.
+    features, covariates, targets, id_columns
+        Names of columns. The covariates are among the features.
+    roles
+        The role that the reader gave to each column, if ``selftrain fit`` made the model.
     errors
         An `ErrorEstimate` for each target.
     coef, intercept
@@ -41,11 +47,14 @@ class SavedModel:
     (600,)
     """
 
-    columns: Columns
-    targets: list[str]
-    id_columns: list[str]
-    model: Model
-    roles: dict[str, str] = field(default_factory=dict)
+    def __init__(self, contents: Contents) -> None:
+        self.contents = contents
+        self.features, self.targets = contents.columns.names or [], contents.targets
+        self.covariates = [self.features[position] for position in contents.covariates]
+        self.id_columns, self.roles = contents.id_columns, contents.roles
+        self.errors: list[ErrorEstimate] = [target.error for target in contents.model.targets]
+        self.is_linear = bool(contents.lines)
+        self._model = contents.model
 
     @classmethod
     def from_estimator(
@@ -77,144 +86,151 @@ class SavedModel:
             raise ValueError(
                 "estimator must be a fitted FewLabelRegressor or SelfTrainingRegressorCV."
             )
-        columns, model = estimator._columns, estimator._model
+        columns, model = estimator._reader.columns, estimator._model
         names = [str(name) for name in (columns.names or [] if features is None else features)]
         n_targets, n_features = len(model.targets), estimator.n_features_in_
-        if (
-            isinstance(targets, str)
-            or len(targets) != n_targets
-            or not len(names) == len(set(names)) == n_features
-        ):
+        has_targets = not isinstance(targets, str) and len(targets) == n_targets
+        if not (has_targets and len(names) == len(set(names)) == n_features):
             raise ValueError(
                 f"targets and features must be lists of {n_targets} and {n_features} distinct names."
             )
-        return cls(
-            replace(columns, names=names),
-            list(map(str, targets)),
-            list(map(str, id_columns)),
-            model,
+        lines = []
+        if isinstance(model.predictors[0], LinearPredictor):
+            coef, intercept = coefficients(model.predictors)
+            lines = list(zip(coef, intercept.tolist(), strict=True))
+        contents = Contents(
+            columns=replace(columns, names=names),
+            covariates=estimator._reader.covariates,
+            targets=list(map(str, targets)),
+            id_columns=list(map(str, id_columns)),
+            roles=dict(roles or {}),
+            model=model,
+            lines=lines,
         )
-
-    @property
-    def features(self) -> list[str]:
-        return self.columns.names or []
-
-    @property
-    def is_linear(self) -> bool:
-        return self.model.is_linear
+        return cls(contents)
 
     @property
     def categories(self) -> dict[str, list[str]]:
         """The levels of each feature that holds categories."""
-        return {self.features[at]: levels for at, levels in self.columns.categories.items()}
-
-    @property
-    def covariates(self) -> list[str]:
-        """The features that were fitted with no penalty."""
-        if not (predictor := self.model.targets[0].predictor):
-            return []
-        encoder, columns = predictor.reference.encoder, predictor.reference.covariate_columns
-        return [
-            self.features[at] for at in np.unique(encoder.sources[columns] if encoder else columns)
-        ]
+        categories = self.contents.columns.categories
+        return {self.features[position]: levels for position, levels in categories.items()}
 
     @property
     def ranges(self) -> pd.DataFrame:
-        """The lowest and highest ordinary value of each feature in the fit, or NaN if unknown."""
-        ranges, predictor = (
-            np.full((2, len(self.features)), np.nan),
-            self.model.targets[0].predictor,
-        )
-        if predictor and (encoder := predictor.reference.encoder):
-            ranges[:, encoder.numbers.positions] = encoder.numbers.low, encoder.numbers.high
-        elif predictor:
-            ranges[:] = predictor.reference.rows.min(axis=0), predictor.reference.rows.max(axis=0)
+        """About the lowest and highest ordinary value of each feature in the fit, or NaN."""
+        predictor = self._model.predictors[0]
+        if isinstance(predictor, LinearPredictor):
+            return pd.DataFrame(predictor.ranges, columns=self.features)
+        ranges = np.full((2, len(self.features)), np.nan)
+        for numbers in (predictor.encoder.numbers, predictor.covariate_encoder.numbers):
+            ranges[:, numbers.positions] = numbers.low, numbers.high
         return pd.DataFrame(ranges, columns=self.features)
-
-    def encoded(self, X: ArrayLike) -> FloatArray:
-        """The rows as the finite numbers that the model sees."""
-        predictor = self.model.targets[0].predictor
-        return encode(predictor.reference.encoder if predictor else None, self._numbers(X)).values
-
-    def intervals(self, forecast: Forecast, coverage: float) -> FloatArray:
-        """The intervals of a `forecast`, with shape (rows, targets, 2)."""
-        return self.model.intervals(forecast, coverage)
-
-    @property
-    def errors(self) -> list[ErrorEstimate]:
-        return [target.error for target in self.model.targets]
 
     @property
     def coef(self) -> FloatArray:
-        self._require_linear()
-        return np.array([target.coef for target in self.model.targets])
+        return np.array([coef for coef, _ in self._lines()])
 
     @property
     def intercept(self) -> FloatArray:
-        self._require_linear()
-        return np.array([target.intercept for target in self.model.targets])
+        return np.array([intercept for _, intercept in self._lines()])
 
-    def _require_linear(self) -> None:
-        if not self.model.is_linear:
+    def _lines(self) -> list[tuple[FloatArray, float]]:
+        if not self.is_linear:
             raise AttributeError(
                 "This model is not linear. Fit with --linear, or SelfTrainingRegressorCV, for one."
             )
+        return self.contents.lines
 
-    def predict(self, X: ArrayLike) -> FloatArray:
-        """Shape (n,) for one target, else (n, targets)."""
-        return self._without_lone_target(self.model.predict([self._numbers(X)]))
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Shape (n,) for one target, else (n, targets). `return_std` adds standard deviations."""
+        if not return_std:
+            return self._shaped(self._model.predict([self._numbers(X)]))
+        forecast = self.forecast(X)
+        return self._shaped(forecast.predictions), self._shaped(self._model.stds(forecast))
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> FloatArray:
-        """An interval for each row, with the shape of `predict` and a last axis for the two ends."""
-        return self._without_lone_target(self.model.intervals(self.forecast(X), coverage))
+        """Each row's interval, with the shape of `predict` and a last axis for the two ends."""
+        return self._shaped(self.intervals(self.forecast(X), coverage))
 
     def is_unfamiliar(self, X: ArrayLike) -> BoolArray:
-        """Whether each row is unlike the labelled ones. A model from a version 1 file cannot tell, and says no."""
+        """Whether each row is unlike the labelled ones. A version 1 file cannot tell: it says no."""
         return np.asarray(self.forecast(X).is_unfamiliar.any(axis=1))
 
     def forecast(self, X: ArrayLike) -> Forecast:
         """Predictions, variances and flags from one pass, each with a column for each target."""
-        return self.model.forecast([self._numbers(X)])
+        return self._model.forecast([self._numbers(X)])
+
+    def intervals(self, forecast: Forecast, coverage: float) -> FloatArray:
+        """The intervals of a `forecast`, with shape (rows, targets, 2)."""
+        return self._model.intervals(forecast, coverage)
+
+    def find_fitted(self, X: ArrayLike, target: int = 0) -> tuple[BoolArray, BoolArray]:
+        """Which rows have the features of one that was fitted, and which have its covariates too.
+
+        Files before version 3 cannot tell, and neither can a model whose features take few values.
+        """
+        return self._model.targets[target].fingerprints.match(dense(self._numbers(X)))
+
+    def encoded(self, X: ArrayLike) -> FloatArray:
+        """The rows as the finite numbers that the model sees."""
+        numbers, predictor = dense(self._numbers(X)), self._model.predictors[0]
+        if isinstance(predictor, LinearPredictor):
+            return predictor.filled(numbers)
+        encoders = predictor.encoder, predictor.covariate_encoder
+        return np.hstack([encoder.values(numbers) for encoder in encoders])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file, which `load_model` and ``selftrain predict`` read."""
-        write_model_file(Contents(self.columns, self.targets, self.id_columns, self.model), path)
+        """Write the model file. A new one that holds rows is readable by its owner only."""
+        write_model_file(self.contents, path)
 
-    def _without_lone_target(self, results: FloatArray) -> FloatArray:
+    def _shaped(self, results: FloatArray) -> FloatArray:
         return results[:, 0] if len(self.targets) == 1 else results
 
     def _numbers(self, X: Any) -> Block:
-        X = as_pandas(X)
+        X, columns = as_table(X), self.contents.columns
         if isinstance(X, pd.DataFrame):
             X = self._select_features(X)
         elif not is_sparse(X):
-            X = np.asarray(X, dtype=object if self.columns.categories else None)
+            X = np.asarray(X, dtype=object if columns.categories else None)
         if X.ndim != 2 or X.shape[1] != len(self.features):
             raise ValueError(
-                f"X must have rows of the model's {len(self.features)} features; got shape {X.shape}."
+                f"X must have rows of the model's {len(self.features)} features; "
+                f"got shape {X.shape}."
             )
-        numbers = (
-            X.tocsr() if is_sparse(X) else self.columns.to_numbers(pd.DataFrame(X, copy=False))
-        )
-        if self.model.is_linear:
-            check_linear_values(numbers)
+        if is_sparse(X):
+            numbers = X.tocsr()
+        elif isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+            numbers = X
+        else:
+            numbers = columns.to_numbers(pd.DataFrame(X, copy=False))
+        if self.is_linear:
+            check_linear_values(numbers, self.contents.covariates)
         return numbers
 
+    @cached_property
+    def _feature_index(self) -> "pd.Index[str]":
+        return pd.Index(self.features, dtype=object)
+
     def _select_features(self, frame: pd.DataFrame) -> pd.DataFrame:
-        names = pd.Index([str(name) for name in frame.columns])
-        wanted = names.isin(self.features)
-        if names[wanted].has_duplicates:
+        given = list(map(str, frame.columns.tolist()))
+        if given == self.features:
+            return frame
+        places = self._feature_index.get_indexer(pd.Index(given, dtype=object))
+        wanted = np.flatnonzero(places >= 0)
+        counts = np.bincount(places[wanted], minlength=len(self.features))
+        if counts.max() > 1:
             raise ValueError(
-                f"X has two columns called {names[wanted & names.duplicated()][0]!r}. Keep one."
+                f"X has two columns called {self.features[counts.argmax()]!r}. Keep one."
             )
-        positions = names[wanted].get_indexer(pd.Index(self.features))
-        if missing := [
-            name for name, position in zip(self.features, positions, strict=True) if position < 0
-        ]:
+        lacking = np.flatnonzero(counts == 0).tolist()
+        if missing := [self.features[at] for at in lacking if at not in self.contents.covariates]:
             raise ValueError(
                 f"X lacks {len(missing)} of the model's features, starting with {missing[0]!r}."
             )
-        return frame.iloc[:, np.flatnonzero(wanted)[positions]]
+        selected = frame.take(wanted[np.argsort(places[wanted])], axis=1)
+        for position in lacking:
+            selected.insert(position, self.features[position], np.nan)
+        return selected
 
 
 def load_model(path: str | os.PathLike[str]) -> SavedModel:
@@ -238,4 +254,4 @@ def load_model(path: str | os.PathLike[str]) -> SavedModel:
     >>> st.load_model("model.json").coef.shape
     (1, 200)
     """
-    return SavedModel(*read_model_file(path))
+    return SavedModel(read_model_file(path))

@@ -1,42 +1,47 @@
-"""Version 1: linear models, whose intervals have one width for all rows."""
+"""The migration of version 1: linear models, whose intervals have one width for all rows."""
 
 from typing import Any
 
 import numpy as np
 
-from selftrain.checks import check_floats
-from selftrain.learning.judging.error import ErrorEstimate
-from selftrain.learning.judging.intervals import Calibration
-from selftrain.learning.model import Model, Target
-from selftrain.learning.rows.columns import Columns
-from selftrain.saved.contents import Contents
+from selftrain.saved.old_targets import migrate_target
 
 
-def read(content: dict[str, Any]) -> Contents:
-    features, targets = list(map(str, content["features"])), content["targets"]
-    return Contents(
-        Columns(features),
-        [str(target["name"]) for target in targets],
-        list(map(str, content["id_columns"])),
-        Model([_target(target, len(features)) for target in targets]),
-    )
+def migrate(old: dict[str, Any]) -> dict[str, Any]:
+    """To the content of a version 3 file. It knows no rows, so every row has variance 1."""
+    n_features, targets = len(old["features"]), old["targets"]
+    predictor = {
+        "kind": "linear",
+        "targets": list(range(len(targets))),
+        "coef": [target["coef"] for target in targets],
+        "intercept": [target["intercept"] for target in targets],
+        "noise": np.ones(len(targets)),
+        "growth": np.zeros(len(targets)),
+        "subspace": {
+            "origin": np.zeros(n_features),
+            "scales": np.zeros(n_features),
+            "directions": np.zeros((n_features, 0)),
+            "shares": [],
+            "floor": 0.0,
+        },
+        "covariates": [],
+        "covariate_covariance": np.zeros((0, 0)),
+        "ranges": np.full((2, n_features), np.nan),
+    }
+    return old | {
+        "covariates": [],
+        "categories": {},
+        "roles": {},
+        "targets": [_target(target) for target in targets],
+        "predictors": [predictor],
+        "views": [],
+        "steps": [],
+    }
 
 
-def _target(stored: dict[str, Any], n_features: int) -> Target:
-    residuals = check_floats("residuals", stored["error"]["residuals"], 1)
-    error = ErrorEstimate(
-        **stored["error"] | {"residuals": residuals}, labelled_only_mse=stored["error"]["ridge_mse"]
-    )
-    # Version 1 took its quantile at one of n_groups evenly spaced ranks, and was infinite beyond the last.
-    # Keeping one score for each of those ranks gives the same intervals.
-    ranks = np.ceil(np.arange(1, error.n_groups + 1) * len(residuals) / error.n_groups).astype(int)
-    calibration = Calibration(np.sort(np.abs(residuals))[ranks - 1], error.n_groups)
-    coef = check_floats("coef", stored["coef"], 1).reshape(n_features)
-    return Target(
-        error,
-        calibration,
-        predictor=None,
-        familiarity=None,
-        coef=coef,
-        intercept=float(stored["intercept"]),
-    )
+def _target(old: dict[str, Any]) -> dict[str, Any]:
+    # Version 1 took its quantile at one of n_groups evenly spaced ranks, and was infinite beyond
+    # the last. Keeping one score for each of those ranks gives the same intervals.
+    sizes, n_groups = np.sort(np.abs(old["error"]["residuals"])), old["error"]["n_groups"]
+    ranks = np.ceil(np.arange(1, n_groups + 1) * len(sizes) / n_groups).astype(int)
+    return migrate_target(old, sizes[ranks - 1], n_groups)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from selftrain.checks import BoolArray, FloatArray, IntArray
-from selftrain.learning.rows.replicates import merge_groups
+from selftrain.learning.rows.repeats import merge_groups
 from selftrain.tables.cells import as_codes
 from selftrain.tables.ids import labels_agree
 

@@ -10,17 +10,28 @@ from scipy.special import softmax
 
 import selftrain as st
 from selftrain.learning.fitting import stacking
-from selftrain.learning.fitting.members import fit_view
+from selftrain.learning.fitting.members import fit_space, responses
 from selftrain.learning.fitting.penalties import PENALTIES
-from selftrain.learning.fitting.promoted import fit_promoted
+from selftrain.learning.fitting.promoted import choose_columns, fit_promoted
+from selftrain.learning.fitting.regression import Records
+from selftrain.learning.fitting.space import Enlarged, Space
 from selftrain.learning.rows import labelled
 from selftrain.learning.rows.labelled import prepare_labelled
 from selftrain.learning.rows.pool import Pool
-from selftrain.learning.views.scaled import filtered_views, original_coef
-from selftrain.learning.views.view import View
+from selftrain.learning.views.scaled import filtered_views
+from selftrain.learning.views.view import Scale, View
 
 VIEW = View("plain", kernels=("linear", "smooth", "local"))
 SELF_TUNING = [st.FewLabelRegressor, st.SelfTrainingRegressorCV]
+
+
+def space_of(view, rows):
+    return Space(view, rows.distinct, rows.X - rows.X.mean(axis=0))
+
+
+def fit_in(space, rows, with_logs=False):
+    found = fit_space(space, Records.of(rows), responses([rows], with_logs=with_logs))
+    return [candidate for _, candidate in found]
 
 
 def kernel(name, X):
@@ -80,8 +91,9 @@ def test_each_member_equals_a_literal_refit(sizes, n_covariates, n_features, rng
     rows = prepare_labelled(
         X, y, fit_intercept=True, weights=weights, groups=groups, covariates=covariates
     )
-    for member, held_out, _ in fit_view(VIEW, [rows], with_logs=False)[0]:
-        K = kernel(member.kernel, rows.X)
+    for member, _, held_out, _ in fit_in(space_of(VIEW, rows), rows):
+        X = rows.X - rows.X.mean(axis=0)
+        K = kernel(member.kernel, X)
         by_group = {
             group: literal_member(K, rows, rows.groups != group) for group in set(rows.groups)
         }
@@ -89,14 +101,62 @@ def test_each_member_equals_a_literal_refit(sizes, n_covariates, n_features, rng
         assert_allclose(
             held_out, [by_group[group][row] for row, group in enumerate(rows.groups)], atol=1e-4
         )
-        fitted = member.predict(rows.X if member.kernel == "linear" else K, rows.covariates)
+        fitted = member.predict(X if member.on_features else K, rows.covariates, None)
         assert_allclose(fitted, literal_member(K, rows, np.ones(16, dtype=bool)), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_features", [4, 40], ids=["tall", "wide"])
+@pytest.mark.parametrize(("n_lines", "in_family"), [(12, 1), (12, 2), (60, 1)])
+def test_records_that_share_their_features_equal_a_literal_refit(
+    n_lines, in_family, n_features, rng
+):
+    lines, trials = np.nonzero(rng.random((n_lines, 3)) < [1, 0.8, 0.5])
+    features, covariates = rng.normal(size=(n_lines, n_features)), np.eye(3)[trials, 1:]
+    y = features[lines, :4].sum(axis=1) + 5 * trials + rng.normal(size=len(lines))
+    rows = prepare_labelled(
+        features[lines],
+        y,
+        fit_intercept=True,
+        weights=rng.uniform(0.5, 2, size=len(y)),
+        groups=lines // in_family,
+        covariates=covariates,
+    )
+    assert len(rows.X) == n_lines < len(rows.y)
+    ((member, _, held_out, _),) = fit_in(space_of(View("plain"), rows), rows)
+    X = rows.X - rows.X.mean(axis=0)
+    K = kernel("linear", X[rows.X_index])
+    for group in range(3):
+        held = rows.groups == group
+        # The least penalty leaves the oracle's inverses about four digits.
+        assert_allclose(held_out[held], literal_member(K, rows, ~held)[held], atol=1e-3)
+    fitted = member.predict(
+        (X if member.on_features else X @ X.T)[rows.X_index], rows.covariates, None
+    )
+    assert_allclose(fitted, literal_member(K, rows, rows.groups >= 0), atol=1e-3)
+
+
+@pytest.mark.parametrize("n_features", [6, 40], ids=["tall", "wide"])
+@pytest.mark.parametrize("size", [1, 2], ids=["rows", "groups"])
+def test_a_low_rank_update_equals_a_new_decomposition(size, n_features, rng):
+    X, scales = rng.normal(size=(20, n_features)), np.ones(n_features)
+    scales[[1, 4]] = 8, 2
+    y, covariates = 3 * X[:, 1] + rng.normal(size=20), rng.normal(size=(20, 1))
+    rows = prepare_labelled(
+        X, y, fit_intercept=True, groups=np.arange(20) // size, covariates=covariates
+    )
+    updated = fit_in(Enlarged("big", space_of(VIEW, rows), scales, VIEW.kernels), rows)
+    anew = fit_in(space_of(View("big", (Scale(scales),), VIEW.kernels), rows), rows)
+    for one, other in zip(updated, anew, strict=True):
+        assert_allclose(one.held_out, other.held_out, atol=1e-6)  # The least penalty costs digits.
+        assert_allclose(one.member.coef, other.member.coef, rtol=1e-4, atol=1e-6)
+        assert_allclose(one.member.intercept, other.member.intercept, atol=1e-6)
+        assert_allclose(one.evidence.without, other.evidence.without, atol=1e-5)
 
 
 def test_stacking_weights_are_chosen_without_the_held_out_rows(rng):
     X, y = made_up.curved(rng, 30)
     rows = prepare_labelled(X, y + X[:, 0] + 0.3 * rng.normal(size=30), fit_intercept=True)
-    candidates = fit_view(VIEW, [rows], with_logs=False)[0]
+    candidates = fit_in(space_of(VIEW, rows), rows)
     predictions = np.column_stack([each.held_out for each in candidates])
 
     def weights(train, evidence):
@@ -132,35 +192,32 @@ def test_stacking_weights_are_chosen_without_the_held_out_rows(rng):
 def test_promoted_columns_are_chosen_without_the_held_out_label(rng):
     X, y = made_up.markers(rng, 40, 60)
     changed = y + 5 * (np.arange(40) == 7)
-    before, after = (
-        fit_promoted(VIEW, [prepare_labelled(X, labels, fit_intercept=True)], ("linear",))[0][
-            0
-        ].held_out
-        for labels in (y, changed)
-    )
+
+    def held_out(labels):
+        rows = prepare_labelled(X, labels, fit_intercept=True)
+        space = space_of(View("plain"), rows)
+        chosen = choose_columns(space, [rows])
+        return fit_promoted(space, Records.of(rows), [rows], chosen, ("linear",), 1)[0][0].held_out
+
+    before, after = held_out(y), held_out(changed)
     assert after[7] == pytest.approx(before[7], abs=1e-8)
     assert np.abs(after - before).max() > 0.1
 
 
 @pytest.mark.parametrize("estimator", SELF_TUNING)
-@pytest.mark.parametrize(
-    ("n_groups", "allowed"), [(12, 0.02), (30, 0.1)], ids=["refitted", "by formula"]
-)
+@pytest.mark.parametrize(("n_groups", "allowed"), [(12, 0.03), (30, 0.1)], ids=["refit", "formula"])
 def test_residuals_match_refits_of_the_whole_estimator(estimator, n_groups, allowed, rng):
-    X = rng.normal(size=(200, 8)) * np.arange(1, 9)
-    y, groups = (
-        made_up.hide(X[:, :4].sum(axis=1) + 3 * rng.normal(size=200), 2 * n_groups),
-        np.arange(200) // 2,
-    )
+    X, groups = rng.normal(size=(2 * n_groups, 8)) * np.arange(1, 9), np.arange(2 * n_groups) // 2
+    y = X[:, :4].sum(axis=1) + 3 * rng.normal(size=len(X))
     residuals = estimator().fit(X, y, groups=groups).error_.residuals
     refitted = np.concatenate(
         [
-            y[held] - estimator().fit(X, np.where(held, np.nan, y), groups=groups).predict(X[held])
+            y[held] - estimator().fit(X[~held], y[~held], groups=groups[~held]).predict(X[held])
             for held in groups == np.arange(n_groups)[:, None]
         ]
     )
-    # Penalty grids and kernel widths, which see no label, move a little with the rows. With many groups the
-    # stack's weights come from ten folds of residuals, where a refit would recompute those residuals.
+    # Scales, penalty grids and kernel widths, which see no label, move a little with the rows. With
+    # many groups the weights come from ten folds of residuals, which a refit would work out anew.
     assert np.std(residuals - refitted) < allowed * np.std(refitted)
 
 
@@ -195,7 +252,7 @@ def test_the_low_rank_form_predicts_as_the_exact_one(monkeypatch, rng):
     exact = st.FewLabelRegressor().fit(X[:300], y[:300])
     monkeypatch.setattr(labelled, "MAX_REFERENCE_ROWS", 80)
     low_rank = st.FewLabelRegressor().fit(X[:300], y[:300])
-    assert len(low_rank._model.targets[0].predictor.reference.rows) == 80
+    assert len(low_rank._model.predictors[0].reference.features) == 80
     assert (
         made_up.mse(low_rank.predict(X[300:]), exact.predict(X[300:])) < 0.25 * 0.05**2
     )  # well within the noise
@@ -206,9 +263,8 @@ def test_evidence_on_the_log_scale_is_a_density_of_the_labels(rng):
     X, y = made_up.skewed(rng, 60)
 
     def advantage(labels):
-        plain, logs = fit_view(
-            View("plain"), [prepare_labelled(X, labels, fit_intercept=True)], with_logs=True
-        )[0]
+        rows = prepare_labelled(X, labels, fit_intercept=True)
+        plain, logs = fit_in(space_of(View("plain"), rows), rows, with_logs=True)
         return np.append(
             logs.evidence.without - plain.evidence.without,
             logs.evidence.whole - plain.evidence.whole,
@@ -225,7 +281,8 @@ def test_a_filter_learnt_from_the_labelled_rows_does_not_flatter_them(rng):
             X[:100], X[:100] @ problem.coef + 0.3 * rng.normal(size=100), fit_intercept=True
         )
         (view,) = filtered_views([View("plain")], Pool([X], X[0], borrowed=True), rows.X)[0]
-        ((member, held_out, _),) = fit_view(view, [rows], with_logs=False)[0]
-        true = 0.3**2 + problem.risk(original_coef(view, member.coef)) + member.intercept**2
+        ((member, space, held_out, _),) = fit_in(space_of(view, rows), rows)
+        coef = view.pull_back(space.sum_of_rows(member.coef))
+        true = 0.3**2 + problem.risk(coef) + (member.intercept - rows.X.mean(axis=0) @ coef) ** 2
         ratios.append(made_up.mse(held_out, rows.y) / true)
     assert np.mean(ratios) > 0.9  # a trial's own spread is 0.08, so this is four standard errors

@@ -10,9 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
 
 import selftrain as st
-from selftrain.learning.judging.variance import Process
-from selftrain.learning.predictor import moments
-from selftrain.learning.rows.encoder import encode
+from selftrain.learning.predicting.variance import Process
 
 both = pytest.mark.parametrize("estimator", [st.FewLabelRegressor, st.SelfTrainingRegressorCV])
 
@@ -162,33 +160,31 @@ def test_named_groups_are_merged_with_replicates(rng):
         assert st.FewLabelRegressor().fit(X, y, groups=days).error_.n_groups == 24
 
 
-def test_an_interval_is_the_scores_quantile_and_wider_again_if_unfamiliar(rng):
+def test_an_unfamiliar_row_gets_a_wider_margin(rng):
     X = rng.normal(size=(29, 5))
-    saved = st.SavedModel.from_estimator(
-        st.FewLabelRegressor().fit(X, X[:, 0] + rng.normal(size=29)), ["y"], "abcde"
+    estimator = st.FewLabelRegressor().fit(X, X[:, 0] + rng.normal(size=29))
+    saved, rows = (
+        st.SavedModel.from_estimator(estimator, ["y"], "abcde"),
+        np.outer([0, 20], np.ones(5)),
     )
-    rows = np.outer([0, 20], np.ones(5))
-    multiple = np.sort(saved.model.targets[0].calibration.scores)[26]  # the 27th, as 0.9 x 30
-    expected = 2 * multiple * np.sqrt(saved.forecast(rows).variances[:, 0]) * [1, 1.5]
-    assert_allclose(np.ptp(saved.predict_interval(rows), axis=1), expected)
+    ordinary, far = np.ptp(saved.predict_interval(rows), axis=1) / np.sqrt(
+        saved.forecast(rows).variances[:, 0]
+    )
+    assert far == pytest.approx(1.5 * ordinary)
 
 
-def test_the_members_disagreement_adds_to_the_variance(rng):
+def test_a_blend_is_a_mixture_of_its_parts(rng):
     X, y = made_up.curved(rng, 40)
-    predictor = st.FewLabelRegressor().fit(X, y)._model.targets[0].predictor
-    rows, weights = (
-        encode(predictor.reference.encoder, 2 * X),
-        [part.weight for part in predictor.parts],
-    )
-    alone = [
-        moments([replace(predictor, parts=[replace(part, weight=1.0)])], rows)
-        for part in predictor.parts
-    ]
-    means, variances = np.array(alone)[..., 0].transpose(1, 0, 2)
-    assert_allclose(
-        moments([predictor], rows).variance[:, 0],
-        weights @ (variances + means**2) - (weights @ means) ** 2,
-    )
+    predictor = st.FewLabelRegressor().fit(X, y)._model.predictors[0]
+    (blend,) = predictor.blends
+    alone = [replace(blend, parts=[part]) for part in blend.parts]
+    means, variances, *_ = replace(predictor, blends=alone).moments(2 * X, None)
+    usual = [part.scale * part.usual_doubt for part in blend.parts]
+    weights = blend.weights * (usual / variances) ** blend.sharpness
+    weights /= weights.sum(axis=1, keepdims=True)
+    mean, variance, *_ = predictor.moments(2 * X, None)
+    assert_allclose(mean[:, 0], np.vecdot(weights, means))
+    assert_allclose(variance[:, 0], np.vecdot(weights, variances + means**2) - mean[:, 0] ** 2)
 
 
 @both

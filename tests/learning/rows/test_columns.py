@@ -136,7 +136,7 @@ def test_a_saved_model_is_the_estimator_and_holds_no_names(table, tmp_path):
     assert_allclose(
         saved.predict_interval(X.iloc[:, ::-1].assign(more=1)),
         model.predict_interval(X),
-        rtol=1e-12,
+        atol=1e-10,
     )
     assert_array_equal(saved.is_unfamiliar(X), model.is_unfamiliar(X))
     assert "private" not in (tmp_path / "model.json").read_text()

@@ -84,9 +84,8 @@ def test_the_linear_estimator_promotes_a_column_and_stays_linear(rng):
     model = st.SelfTrainingRegressorCV().fit(X, y)
     assert model.coef_[0] == pytest.approx(2, abs=0.3)  # four standard errors
     assert np.abs(model.coef_[1:]).max() < 0.2
-    np.testing.assert_allclose(
-        model.predict_interval(X).mean(axis=1), X @ model.coef_ + model.intercept_
-    )
+    predictions = model.predict(X, return_std=True)[0]
+    np.testing.assert_allclose(predictions, X @ model.coef_ + model.intercept_)
 
 
 def test_a_far_row_does_not_explode_on_the_log_scale(rng):

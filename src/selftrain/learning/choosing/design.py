@@ -5,8 +5,9 @@ import numpy as np
 from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.kernels import Comparison
 from selftrain.learning.rows.pool import Pool
+from selftrain.learning.rows.scales import centre
 from selftrain.learning.rows.spectrum import find_band
-from selftrain.learning.views import transforms
+from selftrain.learning.views import flexible_views
 
 NOISE = 0.3  # the variance of a label about the signal, whose own variance is 1
 _UNEVEN = 0.3  # the spread of the rows' totals over their mean
@@ -53,9 +54,9 @@ def prior(X: FloatArray) -> FloatArray:
         and X.sum(axis=1).std() > _UNEVEN * X.sum(axis=1).mean()
         and not find_band(X)[1]
     )
-    for view in transforms(X, Pool([X], X[0], borrowed=True)):
-        features = view.features(X)
-        own = Comparison(features, features, centre=True)
+    for view in flexible_views(X, Pool.of(X)):
+        features = centre(view.features(X))[0]
+        own = Comparison.among(features @ features.T)
         for kernel in view.kernels:
             gram = own.gram(kernel, 1.0 if kernel == "linear" else own.median_squared_distance)
             means = gram.mean(axis=0)

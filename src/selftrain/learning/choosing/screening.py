@@ -5,14 +5,9 @@ import numpy as np
 from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.learning.kernels import Comparison
 from selftrain.learning.rows.encoder import Encoded
-from selftrain.learning.rows.replicates import (
-    count_before_gap,
-    find_near_copies,
-    likenesses,
-    nearest,
-)
+from selftrain.learning.rows.replicates import by_gap, likenesses, nearest
+from selftrain.learning.rows.scales import centre, reciprocals, standardise
 from selftrain.learning.rows.spectrum import find_band
-from selftrain.learning.views.scaled import standardise, unit_scale
 
 _MIN_FLAT_COLUMNS = 10  # fewer can be equal by chance
 _MOST_EXTREME = 0.25  # of the rows; if more hold an extreme value, such values are ordinary
@@ -33,7 +28,7 @@ def find_failed(numbers: FloatArray, encoded: Encoded) -> BoolArray:
     X = encoded.values[~failed]
     if len(X) < 10 or not X.size:
         return np.asarray(failed)
-    standardised = standardise(X)(X - X.mean(axis=0))
+    standardised = standardise(X)
     is_isolated = _is_isolated(standardised)
     # Noise and spikes hide within a spectrum's range, but not among its steps. They also hide that it is one.
     roughness = np.square(np.diff(standardised)).sum(axis=1)
@@ -42,7 +37,7 @@ def find_failed(numbers: FloatArray, encoded: Encoded) -> BoolArray:
         steps = np.diff(X[:, start:stop])
         spreads = np.subtract(*np.quantile(steps[:100], [0.75, 0.25], axis=0))
         is_isolated |= _is_isolated(
-            unit_scale(np.maximum(spreads, np.median(spreads)), steps[0])(steps)
+            steps * reciprocals(np.maximum(spreads, np.median(spreads)), steps[0])
         )
     failed[~failed] = is_isolated
     return np.asarray(failed)
@@ -54,7 +49,8 @@ def _is_flat(numbers: FloatArray) -> BoolArray:
 
 
 def _is_isolated(X: FloatArray) -> BoolArray:
-    own = Comparison(X, X, centre=True)
+    centred = centre(X)[0]
+    own = Comparison.among(centred @ centred.T)
     rank = max(int(_SMALLEST_CLUSTER * len(X)), 3)
     return np.asarray(
         np.partition(own.squared_distances, rank)[:, rank]
@@ -76,8 +72,14 @@ def separations(X: FloatArray) -> IntArray:
     ]:  # standardising can drown a likeness in noise
         neighbours, distances = nearest(features)
         ranks = np.arange(1, neighbours.shape[1] + 1)
-        before_gap = count_before_gap(distances[:, :-1] < _GAP * distances[:, 1:])
+        before_gap = _count_before_gap(distances[:, :-1] < _GAP * distances[:, 1:])
         found = np.where(ranks <= before_gap[:, None], 1, ranks)
-        found[(ranks <= find_near_copies(distances)[:, None]) | (distances == 0)] = 0
+        samples = by_gap(features, np.arange(len(X)), wide_only=True)
+        found[(samples[neighbours] == samples[:, None]) | (distances == 0)] = 0
         np.minimum.at(result, (np.arange(len(X))[:, None], neighbours), found.astype(np.int8))
     return np.asarray(np.minimum(result, result.T))
+
+
+def _count_before_gap(is_gap: BoolArray) -> IntArray:
+    """How many of each row's neighbours come before its last gap."""
+    return np.asarray((is_gap * np.arange(1, is_gap.shape[1] + 1)).max(axis=1, initial=0))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from selftrain.checks import BoolArray, FloatArray, IntArray, check_count
 from selftrain.learning.choosing.design import Uncertainty
 from selftrain.learning.choosing.screening import find_failed, separations
-from selftrain.learning.rows.columns import Columns, as_pandas, find_categories
+from selftrain.learning.rows.columns import Columns, as_table, find_categories
 from selftrain.learning.rows.encoder import learn_encoder
 from selftrain.learning.rows.pool import dense, is_sparse
 
@@ -89,7 +89,7 @@ def suggest_rows(
 
 
 def _check_table(X: Any) -> Any:
-    table = as_pandas(X)
+    table = as_table(X)
     if not isinstance(table, pd.DataFrame):
         table = table.tocsr() if is_sparse(table) else np.asarray(table)
     if table.ndim != 2 or not all(table.shape):

@@ -1,26 +1,26 @@
-"""The members of the stack: ridge in one view, with one kernel, on the labels or on their logarithm."""
+"""The members of the stack: ridge in one view, with one kernel, on the labels or their logarithm."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from selftrain.checks import FloatArray
-from selftrain.learning.fitting.penalties import Evidence, PenaltyAverage, decompose
-from selftrain.learning.fitting.ridge_path import Basis, basis_of_gram
-from selftrain.learning.kernels import Comparison
+from selftrain.learning.fitting.penalties import Averaged, Evidence, PenaltyAverage
+from selftrain.learning.fitting.regression import Records
+from selftrain.learning.fitting.space import Space
 from selftrain.learning.rows.labelled import Labelled
-from selftrain.learning.views.scaled import RAW, Filter
-from selftrain.learning.views.view import View
+from selftrain.learning.views.view import RAW, View
 from selftrain.parallel import stop_if_interrupted
 
+# Below this skewness the logarithm is nearly a straight line, so it would only repeat each member.
 _MIN_SKEWNESS = 1.0
 
 
 @dataclass(frozen=True)
 class LogScale:
-    """``log(y - origin)``, for a target with a long upper tail. `low` and `high` are the labels' own range on it."""
+    """``log(y - origin)``, for a long upper tail. `low` and `high` are the labels' range on it."""
 
     origin: float
     low: float
@@ -39,11 +39,9 @@ class LogScale:
         return cls(float(origin), *np.log([rows.y.min() - origin, rows.y.max() - origin]).tolist())
 
     def to_labels(self, logs: FloatArray) -> FloatArray:
-        """Beyond the largest label it goes straight on, at the slope of mid-range, so that a far row stays modest."""
-        inside = np.minimum(logs, self.high)
-        return np.asarray(
-            self.origin + np.exp(inside) + np.exp((self.low + self.high) / 2) * (logs - inside)
-        )
+        """Beyond the largest label it goes straight on, so that a far row stays modest."""
+        inside, slope_of_mid_range = np.minimum(logs, self.high), np.exp((self.low + self.high) / 2)
+        return np.asarray(self.origin + np.exp(inside) + slope_of_mid_range * (logs - inside))
 
     def slope(self, labels: FloatArray) -> FloatArray:
         """How far the label moves for a small step on the log scale, within the labels' range."""
@@ -52,40 +50,40 @@ class LogScale:
 
 @dataclass(frozen=True, eq=False)
 class Member:
+    """`coef` multiplies the view's centred features, or else its kernel with each reference row."""
+
     name: str
     view: View
     kernel: str
     unit: float  # of the kernel; see `Comparison.gram`
+    on_features: bool
     log_scale: LogScale | None
     coef: FloatArray
     covariate_coef: FloatArray
     intercept: float
     penalty: float
+    # The coefficient on the prediction of each related target, by its position.
+    trait_coef: Mapping[int, float] = field(default_factory=dict)
 
-    def predict(self, design: FloatArray, covariates: FloatArray) -> FloatArray:
-        values = design @ self.coef + covariates @ self.covariate_coef + self.intercept
-        return np.asarray(values) if self.log_scale is None else self.log_scale.to_labels(values)
+    def predict(self, design: FloatArray, covariates: FloatArray, traits: FloatArray) -> FloatArray:
+        values: FloatArray = design @ self.coef + self.intercept
+        if len(self.covariate_coef):
+            values += covariates @ self.covariate_coef
+        for trait, coef in self.trait_coef.items():
+            values += coef * traits[:, trait]
+        return values if self.log_scale is None else self.log_scale.to_labels(values)
 
 
 class Candidate(NamedTuple):
     """A member, with what the stack needs to weigh it."""
 
     member: Member
+    space: Space
     held_out: FloatArray  # each row's prediction, from fitting and tuning without its group
     evidence: Evidence | None
 
 
-class _Decomposed(NamedTuple):
-    """One view and kernel, ready for any labels."""
-
-    view: View
-    kernel: str
-    unit: float
-    design: FloatArray
-    average: PenaltyAverage
-
-
-class _Response(NamedTuple):
+class Response(NamedTuple):
     """What a member is fitted to: one target's labels, or their logarithm."""
 
     target: int
@@ -93,112 +91,76 @@ class _Response(NamedTuple):
     values: FloatArray
 
 
-def fit_view(view: View, targets: list[Labelled], *, with_logs: bool) -> list[list[Candidate]]:
-    """Each target's candidates in this view. The targets share their rows, and so every decomposition."""
-    plain = [_Response(index, None, rows.y) for index, rows in enumerate(targets)]
-    logs = [
-        _Response(index, log_scale, np.log(rows.y - log_scale.origin))
-        for index, rows in enumerate(targets)
-        if with_logs and (log_scale := LogScale.if_skewed(rows))
-    ]
-    rows = targets[0]
-    candidates: list[list[Candidate]] = [[] for _ in targets]
-    for decomposed in _decompose_view(view, rows):
-        stop_if_interrupted()
-        found = list(_fit(decomposed, rows, plain + logs, by_evidence=True))
-        if view.name == RAW.name and rows.groups_are_samples:
-            # The evidence misleads when the signal favours strong directions. This noisier member does not.
-            found += _fit(decomposed, rows, plain, by_evidence=False)
-        for target, candidate in found:
-            candidates[target].append(candidate)
-    return candidates
+def responses(targets: list[Labelled], *, with_logs: bool) -> list[Response]:
+    found = [Response(index, None, rows.y) for index, rows in enumerate(targets)]
+    for index, rows in enumerate(targets):
+        if with_logs and (log_scale := LogScale.if_skewed(rows)):
+            found.append(Response(index, log_scale, np.log(rows.y - log_scale.origin)))
+    return found
 
 
-def _fit(
-    decomposed: _Decomposed, rows: Labelled, responses: list[_Response], *, by_evidence: bool
+def fit_space(
+    space: Space, records: Records, responses: list[Response]
 ) -> Iterator[tuple[int, Candidate]]:
-    view, kernel, unit, design, average = decomposed
-    name = (
-        view.name
-        + f", {kernel} kernel" * (kernel != "linear")
-        + ", by held-out error" * (not by_evidence)
-    )
-    labels = np.column_stack([response.values for response in responses])
-    fits = average.fit(labels, by_evidence=by_evidence)
-    coefs, covariate_coefs = (
-        np.array([fit.coef for fit in fits]),
-        np.array([fit.covariate_coef for fit in fits]),
-    )
-    intercepts = (
-        rows.offset(labels)
-        - coefs @ rows.offset(design)
-        - covariate_coefs @ rows.offset(rows.covariates)
-    )
-    held_outs = rows.predictions(labels, np.column_stack([fit.held_out for fit in fits]))
-    if view.steps and isinstance(view.steps[-1], Filter):
-        own_effect = view.steps[-1].own_effect(design, coefs)
+    """Each kernel's candidates in this space, with the positions of their targets."""
+    plain = [response for response in responses if response.log_scale is None]
+    for kernel in space.view.kernels:
+        stop_if_interrupted()
+        design = space.design(kernel)
+        average = PenaltyAverage(records, design.basis, design.added)
+        name = space.view.name if kernel == "linear" else f"{space.view.name}, {kernel} kernel"
+        fits = average.fit(_side_by_side(responses))
+        yield from _candidates(name, space, kernel, records.rows, responses, fits)
+        if space.view.name == RAW.name and records.rows.groups_are_samples:
+            # The evidence misleads when the signal favours strong directions. This member is
+            # noisier, but is not misled.
+            fits = average.fit(_side_by_side(plain), by_evidence=False)
+            name += ", by held-out error"
+            yield from _candidates(name, space, kernel, records.rows, plain, fits)
+
+
+def _side_by_side(responses: list[Response]) -> FloatArray:
+    return np.column_stack([response.values for response in responses])
+
+
+def _candidates(
+    name: str, space: Space, kernel: str, rows: Labelled, responses: list[Response], fits: Averaged
+) -> Iterator[tuple[int, Candidate]]:
+    design, labels = space.design(kernel), _side_by_side(responses)
+    intercepts = rows.offset(labels) - design.means @ fits.coef
+    intercepts -= rows.offset(rows.covariates) @ fits.covariate_coef
+    held_outs = rows.predictions(labels, fits.held_out)
+    if step := space.view.filter:
+        along = step.directions if design.on_features else space.along_filter
+        own_effect = step.own_effect(space.along_filter, along.T @ fits.coef)[rows.X_index]
         held_outs -= own_effect - rows.offset(own_effect)
 
-    for (target, log_scale, values), fit, intercept, held_out in zip(
-        responses, fits, intercepts.tolist(), held_outs.T, strict=True
-    ):
-        full_name = name + ", log target" * (log_scale is not None)
+    for index, (target, log_scale, values) in enumerate(responses):
         member = Member(
-            full_name,
-            view,
-            kernel,
-            unit,
-            log_scale,
-            fit.coef,
-            fit.covariate_coef,
-            intercept,
-            fit.penalty,
+            name=name if log_scale is None else f"{name}, log target",
+            view=space.view,
+            kernel=kernel,
+            unit=design.unit,
+            on_features=design.on_features,
+            log_scale=log_scale,
+            coef=fits.coef[:, index].copy(),
+            covariate_coef=fits.covariate_coef[:, index].copy(),
+            intercept=float(intercepts[index]),
+            penalty=float(fits.penalty[index]),
         )
-        if log_scale is None:
-            yield target, Candidate(member, held_out, fit.evidence)
-        else:
-            evidence = fit.evidence and _per_label(fit.evidence, values, rows)
-            yield target, Candidate(member, log_scale.to_labels(held_out), evidence)
-
-
-def _decompose_view(view: View, rows: Labelled) -> Iterator[_Decomposed]:
-    features, kept = view.features(rows.X), rows.reference
-    reference = features if len(kept) == len(features) else features[kept]
-    own = Comparison(reference, reference, centre=rows.has_intercept)
-    everything = (
-        own if reference is features else Comparison(features, reference, centre=rows.has_intercept)
-    )
-    for kernel in view.kernels:
-        if kernel == "linear":
-            yield _Decomposed(
-                view,
-                kernel,
-                1.0,
-                features,
-                PenaltyAverage(rows, decompose(rows.scaled(features), rows)),
-            )
-            continue
-        unit = own.median_squared_distance
-        gram = everything.gram(kernel, unit)
-        if everything is own:
-            left, squares, _ = basis_of_gram(rows.scaled(rows.scaled(gram).T), rows)
-            to_coef: tuple[FloatArray, ...] = (left * rows.roots[:, None],)
-        else:  # Nystrom's low-rank form: ridge on features whose products match the kernel on the reference rows
-            values, vectors = np.linalg.eigh(own.gram(kernel, unit))
-            real = values > 1e-11 * values[-1]
-            whitening = vectors[:, real] / np.sqrt(values[real])
-            left, squares, to_coef = decompose(rows.scaled(gram) @ whitening, rows)
-            to_coef = (*to_coef, whitening)
-        yield _Decomposed(
-            view, kernel, unit, gram, PenaltyAverage(rows, Basis(left, squares, to_coef))
-        )
+        held_out, evidence = held_outs[:, index], None
+        if fits.evidence:
+            evidence = Evidence(fits.evidence.whole[index], fits.evidence.without[:, index])
+        if log_scale:
+            held_out = log_scale.to_labels(held_out)
+            evidence = evidence and _per_label(evidence, values, rows)
+        yield target, Candidate(member, space, held_out, evidence)
 
 
 def _per_label(evidence: Evidence, logs: FloatArray, rows: Labelled) -> Evidence:
-    """The evidence of the logarithms as a density of the labels, so that it can be compared with theirs."""
-    means = rows.sum_groups(rows.weights * logs) / rows.sum_groups(rows.weights)
+    """The logarithms' evidence as a density of the labels, so that the two can be compared."""
+    means = np.bincount(rows.groups, rows.weights * logs) / np.bincount(rows.groups, rows.weights)
     freedom = rows.n_groups - rows.has_intercept
     others = (means.sum() - means[rows.groups]) / (rows.n_groups - 1)
-    return Evidence(
-        evidence.whole - freedom * means.mean(), evidence.without - (freedom - 1) * others
-    )
+    whole = evidence.whole - freedom * means.mean()
+    return Evidence(whole, evidence.without - (freedom - 1) * others)

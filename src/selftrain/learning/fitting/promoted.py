@@ -1,25 +1,28 @@
-"""Promoted columns. Ridge shrinks one strong column among thousands away, so it is given a prior of its own."""
+"""Ridge shrinks one strong column among thousands away, so such a column gets a prior of its own."""
 
 import math
-from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from selftrain.checks import BoolArray, FloatArray
-from selftrain.learning.fitting.members import Candidate, fit_view
-from selftrain.learning.fitting.penalties import PENALTIES, Evidence, decompose
+from selftrain.checks import BoolArray, FloatArray, IntArray
+from selftrain.learning.fitting.members import Candidate, Response, fit_space
+from selftrain.learning.fitting.penalties import PENALTIES, Evidence
+from selftrain.learning.fitting.regression import Records
+from selftrain.learning.fitting.ridge_path import basis_of_gram
+from selftrain.learning.fitting.space import Enlarged, Space, scatter_axes
 from selftrain.learning.rows.labelled import Labelled
-from selftrain.learning.views.scaled import Scale
-from selftrain.learning.views.view import View
+from selftrain.parallel import run_tasks
 
-NAME = "promoted columns"
-MAX_PROMOTED = 20
-_ROWS_PER_COLUMN = 4  # at least
-_MIN_SUPPORT = (
-    3  # rows; a column that is flat but for one or two can explain any outlier among them
-)
-_MAX_SQUARED_T = 1e8
+PROMOTED = "promoted columns"
+MAX_PROMOTED = 20  # Each costs a pass over the rows in every fold, and more are ridge's own case.
+_ROWS_PER_COLUMN = 4  # With fewer, columns that fit by chance begin to pay their price.
+_MIN_SUPPORT = 3  # A column that is flat but for one or two rows can explain any outlier there.
+_MAX_SQUARED_T = 1e8  # Labels without noise would otherwise give an infinite scale.
+# Folds repeat the choice, so each costs a decomposition. With many groups the choice is stable,
+# and fewer, larger folds do not overstate its error.
+_N_FOLDS, _N_FOLDS_IF_MANY, _MANY_GROUPS = 10, 3, 300
 
 
 class Promotion(NamedTuple):
@@ -28,115 +31,154 @@ class Promotion(NamedTuple):
 
 
 def fit_promoted(
-    base: View, targets: list[Labelled], kernels: tuple[str, ...]
+    base: Space,
+    records: Records,
+    targets: list[Labelled],
+    promotions: list[Promotion],
+    kernels: tuple[str, ...],
+    n_jobs: int,
 ) -> list[list[Candidate]]:
-    """Each target's candidates in `base` with its promoted columns enlarged. It has none if no column earns that."""
-    features = base.features(targets[0].X)
-    promotions = dict(enumerate(choose_columns(features, targets)))
-    promoted = {index: targets[index] for index, promotion in promotions.items() if promotion.price}
-    # The choice used the labels, so each fold's held-out values come from a choice made without it.
-    folds = targets[0].folds(10 if targets[0].n_groups <= 300 else 3) if promoted else []
-    by_fold = [
-        choose_columns(
-            features[~held],
-            [replace(rows, X=rows.X[:, :0]).subset(~held) for rows in promoted.values()],
-        )
-        for held in folds
-    ]
+    """Each target's candidates in `base` with its promoted columns enlarged, if it has any."""
     found: list[list[Candidate]] = [[] for _ in targets]
+    promoted = [index for index, promotion in enumerate(promotions) if promotion.price]
+    if not promoted:
+        return found
+    # The choice used the labels, so each fold's held-out values come from a choice without it.
+    rows = records.rows
+    folds = rows.folds(_N_FOLDS if rows.n_groups <= _MANY_GROUPS else _N_FOLDS_IF_MANY)
+    theirs = [targets[index] for index in promoted]
+    base.design("linear")  # The tasks share it.
+    by_fold = run_tasks([partial(_without, base, theirs, fold) for fold in folds], n_jobs=n_jobs)
     for index, choices in zip(promoted, zip(*by_fold, strict=True), strict=True):
-        found[index] = _fit(
-            base, kernels, targets[index], promotions[index], list(zip(folds, choices, strict=True))
-        )
+        distinct = {each.scales.tobytes(): each.scales for each in (promotions[index], *choices)}
+        tasks = [
+            partial(_fit, base, records, targets[index], each, kernels)
+            for each in distinct.values()
+        ]
+        fits = dict(zip(distinct, run_tasks(tasks, n_jobs=n_jobs), strict=True))
+        whole = fits[promotions[index].scales.tobytes()]
+        held_out, without = np.empty((2, len(whole), len(rows.y)))
+        for fold, chosen in zip(folds, choices, strict=True):
+            held = fold[rows.groups]
+            for at, candidate in enumerate(fits[chosen.scales.tobytes()]):
+                held_out[at, held] = candidate.held_out[held]
+                if candidate.evidence:
+                    without[at, held] = candidate.evidence.without[held] - chosen.price
+        for at, (member, space, _, evidence) in enumerate(whole):
+            if evidence:
+                evidence = Evidence(evidence.whole - promotions[index].price, without[at])
+            found[index].append(Candidate(member, space, held_out[at], evidence))
     return found
 
 
+def _without(base: Space, targets: list[Labelled], fold: BoolArray) -> list[Promotion]:
+    others = [rows.without_groups(fold) for rows in targets]
+    return choose_columns(base.subset(others[0].distinct, ~fold[base.rows.groups]), others)
+
+
 def _fit(
-    base: View,
-    kernels: tuple[str, ...],
-    rows: Labelled,
-    promotion: Promotion,
-    folds: list[tuple[BoolArray, Promotion]],
+    base: Space, records: Records, rows: Labelled, scales: FloatArray, kernels: tuple[str, ...]
 ) -> list[Candidate]:
-    fits: dict[bytes, list[Candidate]] = {}
-
-    def fit_with(chosen: Promotion) -> list[Candidate]:
-        if (key := chosen.scales.tobytes()) not in fits:
-            fits[key] = fit_view(
-                View(NAME, (*base.steps, Scale(chosen.scales)), kernels), [rows], with_logs=False
-            )[0]
-        return fits[key]
-
-    whole = fit_with(promotion)
-    held_out, without = np.empty((2, len(whole), len(rows.y)))
-    for held, chosen in folds:
-        for index, candidate in enumerate(fit_with(chosen)):
-            held_out[index, held] = candidate.held_out[held]
-            if candidate.evidence:
-                without[index, held] = candidate.evidence.without[held] - chosen.price
-    return [
-        Candidate(
-            member,
-            held_out[index],
-            evidence and Evidence(evidence.whole - promotion.price, without[index]),
-        )
-        for index, (member, _, evidence) in enumerate(whole)
-    ]
+    space = Enlarged(PROMOTED, base, scales, kernels)
+    found = [candidate for _, candidate in fit_space(space, records, [Response(0, None, rows.y)])]
+    space.release()
+    return found
 
 
-def choose_columns(features: FloatArray, targets: list[Labelled]) -> list[Promotion]:
-    """For each target, promote columns one at a time while each raises the log evidence by over ``log p - 1``."""
-    rows = targets[0]
-    X, labels = rows.scaled(features), np.column_stack([target.scaled_y for target in targets])
-    if rows.is_grouped and rows.groups_are_samples:
-        X, labels, rows = rows.merge_scaled(X), rows.merge_scaled(labels), rows.group_means
-    covariates = rows.white_covariates
-    if covariates.size:
-        X, labels = (values - covariates @ (covariates.T @ values) for values in (X, labels))
-    freedom = rows.n_free - covariates.shape[1]
+def choose_columns(space: Space, targets: list[Labelled]) -> list[Promotion]:
+    """For each target, promote columns while each raises the log evidence by over ``log p - 1``."""
+    rows, distinct = targets[0], targets[0].distinct
+    by_sample = rows.is_grouped and rows.groups_are_samples
+    units = rows.group_means if by_sample else distinct
+    covariates = units.white_covariates
+
+    def simplify(scaled: FloatArray) -> FloatArray:
+        """To one row for each sample, less what the covariates explain."""
+        scaled = distinct.merge_scaled(scaled, distinct.groups) if by_sample else scaled
+        return scaled - covariates @ (covariates.T @ scaled) if covariates.size else scaled
+
+    X = simplify(distinct.scaled(space.features()))
+    labels = simplify(np.column_stack([target.distinct.scaled_y for target in targets]))
+    freedom = units.n_free - covariates.shape[1]
     if freedom < _ROWS_PER_COLUMN:
         return [Promotion(np.ones(X.shape[1]), 0.0)] * len(targets)
-    left, squares, _ = decompose(X, rows)
-    energies = np.square(X)
-    is_eligible = np.square(energies.sum(axis=0)) > _MIN_SUPPORT * np.vecdot(energies.T, energies.T)
-    scores = left.T @ X
+    is_unchanged = not (by_sample or covariates.size)
+    if not space.is_wide:
+        squares, right = space.axes if is_unchanged else scatter_axes(X)
+        singular = np.sqrt(squares)
+        columns = _Columns(X, (right * singular).T, np.eye(len(squares)), squares)
+        coordinates = (labels.T @ X @ right) / singular
+    else:
+        if is_unchanged:
+            left, squares, _ = space.design("linear").basis
+        else:
+            gram = simplify(distinct.scaled(simplify(distinct.scaled(space.gram)).T))
+            left, squares, _ = basis_of_gram(gram, units)
+        columns, coordinates = _Columns(X, X, left, squares), labels.T @ left
     return [
-        _forward_search(scores, squares, left.T @ y, y @ y, freedom, is_eligible) for y in labels.T
+        _forward_search(columns, y, float(total), freedom)
+        for y, total in zip(coordinates, np.vecdot(labels.T, labels.T), strict=True)
     ]
 
 
-def _forward_search(
-    X: FloatArray,
-    squares: FloatArray,
-    y: FloatArray,
-    total: float,
-    freedom: int,
-    is_eligible: FloatArray,
-) -> Promotion:
-    """Search at every penalty side by side. `X` and `y` are in the eigenbasis, and `total` is all of ``y'y``.
+class _Columns:
+    """The columns, as the search needs them: ``left' values`` are they in the eigenbasis.
 
-    M is the map from labels to residuals. Adding variance v to column j makes a rank-one change to M, and the
-    best v has ``1 + v x_j'M x_j = t^2``, the column's squared t statistic (Tipping and Faul's fast rule).
+    M is the map from labels to residuals at each penalty. A column's ``x'M x`` costs as much as the
+    Gram matrix if all columns need it, so it starts as a lower bound, and is made exact only for
+    the columns that the bound cannot rule out.
     """
-    n_columns = X.shape[1]
+
+    def __init__(
+        self, X: FloatArray, values: FloatArray, left: FloatArray, squares: FloatArray
+    ) -> None:
+        self._X, self._values, self._left = X, values, left
+        self.penalties = (squares.sum() or 1.0) * PENALTIES[::3]
+        self.shrinkage = self.penalties[:, None] / (squares + self.penalties[:, None])
+        lengths = np.einsum("ij,ij->j", values, values)
+        self.own = np.outer(self.shrinkage.min(axis=1, initial=1), lengths)
+        self.is_eligible, self.is_exact = lengths > 0, lengths == 0
+
+    def times(self, vectors: FloatArray) -> FloatArray:
+        """``v'M x`` for each penalty and column. `vectors` has one v, or one for each penalty."""
+        return np.asarray((self.shrinkage * vectors) @ self._left.T @ self._values)
+
+    def in_basis(self, columns: IntArray) -> FloatArray:
+        return np.asarray(self._values[:, columns].T @ self._left)
+
+    def make_exact(self, wanted: BoolArray) -> None:
+        columns = np.flatnonzero(wanted & ~self.is_exact)
+        self.own[:, columns] = self.shrinkage @ np.square(self.in_basis(columns)).T
+        energies = np.square(self._X[:, columns].T)
+        is_spread = energies.sum(axis=1) ** 2 > _MIN_SUPPORT * np.vecdot(energies, energies)
+        self.is_eligible[columns], self.is_exact[columns] = is_spread, True
+
+
+def _forward_search(columns: _Columns, y: FloatArray, total: float, freedom: int) -> Promotion:
+    """Search at every penalty side by side. `y` is in the eigenbasis, and `total` is ``y'y``.
+
+    Adding variance v to column j makes a rank-one change to M, and the best v has
+    ``1 + v x_j'M x_j = t^2``, the column's squared t statistic (Tipping and Faul's fast rule).
+    """
+    n_columns, shrinkage = len(columns.is_exact), columns.shrinkage
     best = Promotion(np.ones(n_columns), 0.0)
-    if not (total > 0 and is_eligible.any()):
+    if not (total > 0 and columns.is_eligible.any()):
         return best
     price = max(math.log(n_columns) - 1, 1.0)
-    penalties = squares.sum() * PENALTIES[::3]
-    shrinkage = penalties[:, None] / (squares + penalties[:, None])
+    least_share = -math.expm1(-2 * price / freedom)  # of the misfit, for a column to pay its price
     misfit = max(total - y @ y, 1e-14 * total) + shrinkage @ y**2  # y'M y
-    cross, own = (shrinkage * y) @ X, shrinkage @ np.square(X)  # x_j'M y and x_j'M x_j
+    cross = columns.times(y)  # x_j'M y
     evidence = -0.5 * (freedom * np.log(misfit) - np.log(shrinkage).sum(axis=1))
-    best_evidence = evidence.max()
-    each = np.arange(len(penalties))
-    variances = np.zeros(cross.shape)
+    best_evidence, each = evidence.max(), np.arange(len(misfit))
+    variances, lost = np.zeros((2, *cross.shape))  # `lost` is what x_j'M x_j has lost so far.
     changes: list[FloatArray] = []
     for step in range(1, min(MAX_PROMOTED, freedom // _ROWS_PER_COLUMN) + 1):
-        open_ = is_eligible & (variances == 0) & (own > 0)
-        shares = np.divide(
-            np.square(cross), own * misfit[:, None], out=np.zeros(own.shape), where=open_
-        )
+        explained = np.square(cross) / misfit[:, None]
+        is_alive = evidence > -np.inf
+        columns.make_exact((explained > least_share * (columns.own - lost))[is_alive].any(axis=0))
+        own = columns.own - lost
+        is_open = columns.is_eligible & columns.is_exact & (variances == 0) & (own > 0)
+        shares = np.divide(explained, own, out=np.zeros(own.shape), where=is_open)
         column = shares.argmax(axis=1)
         share = np.minimum(shares[each, column], 1 - 1 / _MAX_SQUARED_T)
         t_squared = np.maximum((freedom - 1) * share / (1 - share), 1)
@@ -150,14 +192,13 @@ def _forward_search(
         if evidence.max() > best_evidence:
             best_evidence, at = evidence.max(), evidence.argmax()
             # Whole powers of 2 fit as well, and let the folds that agree share one fit.
-            best = Promotion(
-                2 ** np.round(np.log2(1 + penalties[at] * variances[at]) / 2), step * price
-            )
+            doublings = np.round(np.log2(1 + columns.penalties[at] * variances[at]) / 2)
+            best = Promotion(2**doublings, step * price)
         size = np.sqrt((1 - 1 / t_squared) / chosen_own)
-        with_column = (shrinkage * X[:, column].T) @ X - sum(
-            old[each, column, None] * old for old in changes
-        )
+        with_column = columns.times(columns.in_basis(column))
+        with_column -= sum(old[each, column, None] * old for old in changes)
         changes.append(size[:, None] * with_column)
         cross = cross - (size * cross[each, column])[:, None] * changes[-1]
-        own, misfit = own - np.square(changes[-1]), misfit * left_over
+        lost += np.square(changes[-1])
+        misfit = misfit * left_over
     return best

@@ -1,13 +1,13 @@
 """Ridge for many penalties at once, with its exact held-out residuals. See docs/criteria.md."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from selftrain.checks import FloatArray, IntArray
-from selftrain.learning.rows.labelled import Labelled
+from selftrain.learning.cached import cached
+from selftrain.learning.rows.labelled import Labelled, groups_by_size
 from selftrain.numerics.ridge import MAX_CONDITION, svd_factors
 
 _ZERO_LEVERAGE_GAP = 1e-11  # 1 - leverage below this is rounding error
@@ -77,15 +77,16 @@ class RidgePath:
         """The fits, as weights on the basis, which takes the place of the rows."""
         return np.asarray((self.basis.left.T @ labels)[..., None] * self.gains[:, None])
 
-    def residuals(self, labels: FloatArray) -> FloatArray:
-        return np.asarray(self._unfittable(labels) + self.penalties * self._fittable(labels))
+    def residuals_and_held_out(self, labels: FloatArray) -> tuple[FloatArray, FloatArray]:
+        unfittable, fittable = self._unfittable(labels), self._fittable(labels)
+        return unfittable + self.penalties * fittable, self._held_out(unfittable, fittable)
 
-    @cached_property
+    @cached
     def log_det(self) -> FloatArray:
         """Of the labels' covariance under each penalty, in units of the noise."""
         return np.asarray(np.log1p(self.basis.squares[:, None] / self.penalties).sum(axis=0))
 
-    @cached_property
+    @cached
     def log_det_change(self) -> FloatArray:
         """When each row is left out: the logarithm of one minus its leverage."""
         return np.asarray(np.log(np.abs(self._n_diagonal + self.penalties * self._w_diagonal)))
@@ -100,7 +101,9 @@ class RidgePath:
 
     def held_out(self, labels: FloatArray) -> FloatArray:
         """Each row's residual under the fit, with the same penalty, that leaves its group out."""
-        unfittable, fittable = self._unfittable(labels), self._fittable(labels)
+        return self._held_out(self._unfittable(labels), self._fittable(labels))
+
+    def _held_out(self, unfittable: FloatArray, fittable: FloatArray) -> FloatArray:
         scale = np.where(self._n_diagonal == 0, 1.0, self.penalties)
         diagonal = self._n_diagonal + scale * self._w_diagonal
         residuals = (unfittable + scale[:, None] * fittable) / diagonal[:, None]
@@ -144,22 +147,17 @@ class RidgePath:
     def _unfittable(self, labels: FloatArray) -> FloatArray:
         """``N labels``, which is the same for every penalty."""
         left = self.basis.left
+        if self.interpolates:
+            return np.zeros((*labels.shape, 1))
         return np.asarray((labels - left @ (left.T @ labels)) * (self._n_diagonal != 0))[..., None]
 
-    @cached_property
+    @cached
     def _w_diagonal(self) -> FloatArray:
         return np.asarray(np.square(self.basis.left) @ self.gains)
 
-    @cached_property
+    @cached
     def _n_diagonal(self) -> FloatArray:
         gaps = 1 - self.rows.constant**2 - np.vecdot(self.basis.left, self.basis.left)
         return np.asarray(gaps * ((np.abs(gaps) > _ZERO_LEVERAGE_GAP) & (not self.interpolates)))[
             :, None
         ]
-
-
-def groups_by_size(groups: IntArray) -> list[IntArray]:
-    """For each size above 1, the rows of the groups of that size, with shape (groups, size)."""
-    order = np.argsort(groups, kind="stable")
-    sizes = np.bincount(groups)[groups[order]]
-    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes[sizes > 1])]

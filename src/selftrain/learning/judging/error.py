@@ -1,18 +1,26 @@
-"""What to believe about a fit: its error, whether the unlabelled rows helped, and whether they differ."""
+"""What to believe about a fit: its error, and what the unlabelled rows and other traits did."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from selftrain.checks import FloatArray
-from selftrain.learning.judging.intervals import conformal_quantile
-from selftrain.learning.judging.measures import Measures, mean_and_error, measure
+from selftrain.checks import BoolArray, FloatArray, IntArray
+from selftrain.learning.fitting.penalties import PenaltyAverage
+from selftrain.learning.fitting.regression import Records
+from selftrain.learning.fitting.ridge_path import Basis
+from selftrain.learning.judging.intervals import half_width
+from selftrain.learning.judging.levels import Factor
+from selftrain.learning.judging.measures import Measures, Within, mean_and_error, measure
 from selftrain.learning.rows.labelled import Labelled
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorEstimate:
     """Test mean squared error, estimated from rows that were left out of both fitting and tuning.
+
+    Every row counts equally, whatever its weight in the fit. A field that an older model file
+    lacks is None or empty.
 
     Attributes
     ----------
@@ -27,27 +35,38 @@ class ErrorEstimate:
     residuals
         Label minus held-out prediction, for each labelled row.
     n_groups
-        Independent units among those rows: replicates and groups count once.
+        Independent units among those rows: replicates, clusters and groups count once.
     n_unlabelled
         Unlabelled rows that the fit was given or, for the paper's rounds, that it used.
     unlabelled_mse
-        The error to expect on the unlabelled rows, judged by their features. None if there are none.
+        The error to expect on the unlabelled rows, judged by their features. None without any.
     unfamiliar_share
-        The share of them that are unlike the labelled rows. None if there are none.
+        The share of them that are unlike the labelled rows. None without any.
     unlabelled_differ
-        Whether they differ from the labelled rows by more than chance would make them.
+        Whether a test finds that the labelled rows are not a fair sample of the rest.
     label_mean
-        The mean of the labels. None from a version 1 model file.
+        The mean of the labels.
     measures
-        For "model", "ridge" and "mean" (predicting the mean): `rmse`, `rmse_standard_error`, `r2`, `rpd` and
-        `bias`. Empty from a version 1 model file.
+        For "model", "ridge", "mean" (predicting the mean) and, if there are any, "covariates"
+        (those alone). Each has `rmse`, `rmse_standard_error`, `r2`, `rpd`, `bias`, `sep`, `slope`,
+        `correlation`, `rank_correlation`, `top_gain` and `bottom_gain`.
+    by_level
+        The model's measures in each level of each covariate, as ``by_level["site"]["north"]``.
+    suspect
+        The positions in X of labels that look mistyped. They count in `mse`, but not in the fit.
+    mse_without_suspect
+        The error over the other labels.
+    helped_by
+        The positions in y of the related targets that this one learnt from.
+    mse_without_traits
+        The error that it would have had without them.
 
     Examples
     --------
     >>> import selftrain as st
     >>> table = st.example_table()
     >>> error = st.FewLabelRegressor().fit(table.iloc[:, 2:], table["sugar"]).error_
-    >>> error.mse < error.ridge_mse < error.measures["mean"].mse
+    >>> error.mse < error.ridge_mse < error.baseline_mse
     True
     """
 
@@ -65,6 +84,17 @@ class ErrorEstimate:
     unlabelled_differ: bool = False
     label_mean: float | None = None
     measures: dict[str, Measures] = field(default_factory=dict)
+    by_level: dict[str, dict[str, Measures]] = field(default_factory=dict)
+    suspect: IntArray = field(default_factory=lambda: np.zeros(0, dtype=int))
+    mse_without_suspect: float | None = None
+    helped_by: list[int] = field(default_factory=list)
+    mse_without_traits: float | None = None
+
+    @property
+    def baseline_mse(self) -> float | None:
+        """The error without any features: of the covariates alone, or else of the mean."""
+        baseline = self.measures.get("covariates", self.measures.get("mean"))
+        return baseline.mse if baseline else None
 
     @property
     def gain(self) -> float:
@@ -81,40 +111,74 @@ class ErrorEstimate:
         return "helped" if self.gain > 0 else "hurt"
 
     def half_width(self, coverage: float = 0.9) -> float:
-        """The size that this share of errors stay within, over all rows. Infinite if there are too few labels."""
-        return conformal_quantile(np.abs(self.residuals), self.n_groups, coverage)
+        """The size that this share of all errors stay within. Infinite with too few labels."""
+        return half_width(self.residuals, self.n_groups, coverage)
+
+
+class HeldOut(NamedTuple):
+    """One target's results without each row's group. Arrays have an entry for each of `rows`."""
+
+    rows: Labelled
+    is_suspect: BoolArray  # for each given row
+    model: FloatArray
+    variances: FloatArray  # NaN for a row that has none
+    labelled_only: FloatArray
+    ridge: FloatArray
+    without_traits: FloatArray
+    helped_by: list[int]
+    view_weights: dict[str, float] | None
 
 
 def estimate_error(
-    rows: Labelled,
-    held_out: FloatArray,
-    *,
-    labelled_only: FloatArray,
-    ridge: FloatArray,
-    n_unlabelled: int,
+    held: HeldOut, labels: FloatArray, positions: IntArray, factors: list[Factor], n_unlabelled: int
 ) -> ErrorEstimate:
-    """Summarise three fits' held-out predictions, and those of the other groups' mean."""
+    """`labels` and `positions` are of the given rows. ``held.rows`` may have mended labels."""
+    rows, index, groups = held.rows, held.rows.given_index, held.rows.given_groups
     totals = rows.sum_groups(np.column_stack([rows.weights * rows.y, rows.weights]))
-    of_others = np.divide(*(totals.sum(axis=0) - totals).T)[rows.groups]
-    labels, weights, groups = rows.given_y, rows.given_weights, rows.groups[rows.given_index]
+    guesses = {"model": held.model, "ridge": held.ridge}
+    if rows.covariates.size:
+        guesses["covariates"] = _by_covariates_alone(rows)
+    guesses["mean"] = np.divide(*(totals.sum(axis=0) - totals).T)[rows.groups]
+    within = Within(rows.covariates[index])
     measures = {
-        name: measure(labels, predictions[rows.given_index], weights, groups)
-        for name, predictions in [("model", held_out), ("ridge", ridge), ("mean", of_others)]
+        name: measure(labels, each[index], groups, within) for name, each in guesses.items()
     }
-    residuals = labels - held_out[rows.given_index]
-    labelled_only_losses = np.square(labels - labelled_only[rows.given_index])
+    predictions = held.model[index]
+    losses, labelled_only = (
+        np.square(labels - predictions),
+        np.square(labels - held.labelled_only[index]),
+    )
     return ErrorEstimate(
         mse=measures["model"].mse,
         standard_error=measures["model"].standard_error,
         ridge_mse=measures["ridge"].mse,
         ridge_standard_error=measures["ridge"].standard_error,
-        labelled_only_mse=mean_and_error(labelled_only_losses, weights, groups)[0],
-        gain_standard_error=mean_and_error(
-            labelled_only_losses - np.square(residuals), weights, groups
-        )[1],
-        residuals=residuals,
+        labelled_only_mse=float(labelled_only.mean()),
+        gain_standard_error=mean_and_error(labelled_only - losses, groups)[1],
+        residuals=labels - predictions,
         n_groups=rows.n_groups,
         n_unlabelled=n_unlabelled,
-        label_mean=float(np.average(labels, weights=weights)),
+        label_mean=float(labels.mean()),
         measures=measures,
+        by_level={each.name: measure_levels(labels, predictions, groups, each) for each in factors},
+        suspect=positions[held.is_suspect],
+        mse_without_suspect=float(losses[~held.is_suspect].mean()),
+        helped_by=held.helped_by,
+        mse_without_traits=float(np.square(labels - held.without_traits[index]).mean()),
     )
+
+
+def measure_levels(
+    labels: FloatArray, predictions: FloatArray, groups: IntArray, factor: Factor
+) -> dict[str, Measures]:
+    by_name = {name: factor.numbers == at for at, name in enumerate(factor.level_names)}
+    return {
+        name: measure(labels[own], predictions[own], groups[own]) for name, own in by_name.items()
+    }
+
+
+def _by_covariates_alone(rows: Labelled) -> FloatArray:
+    """Held-out predictions of ridge on no features."""
+    nothing = np.zeros((len(rows.X), 0))
+    average = PenaltyAverage(Records.of(rows), Basis(nothing, np.zeros(0), ()), nothing)
+    return rows.predictions(rows.y, average.fit(rows.y[:, None], by_evidence=False).held_out[:, 0])

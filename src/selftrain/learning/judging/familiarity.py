@@ -1,18 +1,23 @@
-"""Which rows are unlike the labelled ones, and whether the unlabelled rows differ as a whole."""
+"""Which rows are unlike the labelled ones, and whether those are a fair sample of the rest."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from selftrain.checks import BoolArray, FloatArray, IntArray
-from selftrain.learning.judging.error import ErrorEstimate
-from selftrain.learning.judging.variance import Process
+from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.kernels import Comparison
-from selftrain.learning.predictor import Reference, split_covariates
-from selftrain.learning.views.scaled import unit_scale
+from selftrain.learning.rows.labelled import Labelled
+from selftrain.learning.rows.repeats import first_of_each
+from selftrain.learning.rows.replicates import MIN_NEW_ROWS
+from selftrain.learning.rows.scales import standardise
 
-_NOVELTY_PENALTY = 1e-8  # times the trace
-_MIN_ERROR_RATIO = 1.5
+# The test compares up to this many rows of each kind. More would cost time, and would raise the
+# alarm over differences that are too small to matter.
+_MAX_LABELLED, _MAX_UNLABELLED = 100, 160
+# A firm ridge sees labels that were chosen by value, or from the middle of the rows. A slight one
+# sees a faint but consistent difference, such as that between two instruments.
+_RIDGES = [("local", 1.0), ("linear", 1e-5)]
+_N_SHUFFLES = 300  # The real split must beat them all, so about one alarm in 300 is false.
 
 
 @dataclass(frozen=True)
@@ -32,66 +37,52 @@ class Familiarity:
 
 
 def _limit(held_out: FloatArray) -> float:
-    # The upper bound stops one outlier among the labelled rows from making everything look familiar.
+    """Beyond every labelled row, and beyond three times a typical one, lest trifles be flagged."""
+    # The upper bound stops one outlier among the labelled rows from making all rows look familiar.
     most = min(held_out.max(), 10 * np.quantile(held_out, 0.95, method="lower"))
     return float(max(most, 3 * np.median(held_out)))
 
 
-class Novelty:
-    """How far rows lie from what the reference rows span: the variance of a fit with nearly no penalty.
+def is_fair_sample(rows: Labelled, unlabelled: FloatArray) -> bool:
+    """False if ridge can tell labelled from unlabelled rows better than it can any shuffle of them.
 
-    Unlike the model's own variance, it sees a change in directions that the target does not depend on.
+    Only features take part, so an unknown covariate raises no alarm.
     """
-
-    def __init__(self, reference: Reference) -> None:
-        features, has_intercept = reference.features_and_covariates[0], reference.has_intercept
-        # A scale that the extreme rows set would make those rows look more ordinary than new ones can.
-        ordered = np.sort(
-            np.ascontiguousarray(features.T)
-        )  # several times quicker than np.quantile
-        low, high = (ordered[:, round(share * (len(features) - 1))] for share in (0.1, 0.9))
-        self._reference, self._scale = reference, unit_scale(high - low, features[0])
-        self._kept = self._scale(features)
-        gram = Comparison(self._kept, self._kept, centre=has_intercept).gram("linear", 1.0)
-        self._noise = float(gram.trace() or 1.0) * _NOVELTY_PENALTY
-        self._process = Process(
-            gram, np.full(len(gram), self._noise), gram[:, :0], has_intercept=has_intercept
-        )
-
-    def of(self, values: FloatArray) -> FloatArray:
-        """Of encoded rows."""
-        features = split_covariates(values, self._reference.covariate_columns)[0]
-        comparison = Comparison(
-            self._scale(features), self._kept, centre=self._reference.has_intercept
-        )
-        gram, diagonal = comparison.gram("linear", 1.0), comparison.diagonal("linear")
-        return self._noise + self._process.variance(gram, diagonal, gram[:, :0])
-
-    def held_out(self, groups: IntArray) -> FloatArray:
-        return self._noise + self._process.held_out_variance(groups)
+    rng = np.random.default_rng(0)
+    one_of_each = rng.permutation(first_of_each(rows.distinct.groups))[:_MAX_LABELLED]
+    others = unlabelled[rng.permutation(len(unlabelled))[:_MAX_UNLABELLED]]
+    if len(others) < MIN_NEW_ROWS or not others.size:
+        return True
+    features, n_labelled = standardise(np.vstack([rows.X[one_of_each], others])), len(one_of_each)
+    everything = Comparison.among(features @ features.T)
+    kept = _without_twins(everything.distances, n_labelled)
+    if kept.sum() - n_labelled < MIN_NEW_ROWS:
+        return True
+    own = Comparison.among(everything.products[np.ix_(kept, kept)])
+    kinds = np.where(np.arange(kept.sum()) < n_labelled, 1.0, 0.0)
+    kinds -= kinds.mean()
+    splits = np.vstack([kinds, rng.permuted(np.tile(kinds, (_N_SHUFFLES, 1)), axis=1)])
+    unit = own.median_squared_distance
+    skills = np.array([_skills(own.gram(kernel, unit), ridge, splits) for kernel, ridge in _RIDGES])
+    skills -= skills[:, 1:].mean(axis=1, keepdims=True)
+    best = (skills / np.maximum(skills[:, 1:].std(axis=1, keepdims=True), 1e-9)).max(axis=0)
+    return bool(best[0] <= best[1:].max() + 1e-6)
 
 
-def judge_unlabelled(
-    error: ErrorEstimate,
-    labelled: FloatArray,
-    unlabelled: FloatArray,
-    is_beyond: BoolArray,
-    is_strange: BoolArray,
-) -> ErrorEstimate:
-    """Add what the variances of some `unlabelled` rows say, beside those of the held-out `labelled` ones."""
-    ratio = unlabelled.mean() / labelled.mean() if labelled.any() else 1.0
-    # By chance, a new row is beyond all of G groups about once in G + 1 times. Rare categories are strange by chance.
-    share, by_chance = is_beyond.mean(), max(0.1, 3 / (error.n_groups + 1))
-    are_many_unfamiliar = is_beyond.sum() > 2 and share > by_chance and ratio > _MIN_ERROR_RATIO
-    are_most_less_certain = len(unlabelled) >= 10 and np.median(unlabelled) > 2 * np.quantile(
-        labelled, 0.75
+def _skills(gram: FloatArray, ridge: float, splits: FloatArray) -> FloatArray:
+    """How each row of `splits` correlates with its own leave-one-out predictions."""
+    variance = gram.diagonal().mean() - gram.mean()
+    precision = np.linalg.inv(gram + ridge * (variance or 1.0) * np.eye(len(gram)))
+    held_out = splits - splits @ precision / precision.diagonal()
+    held_out -= held_out.mean(axis=1, keepdims=True)
+    return np.vecdot(splits, held_out) / np.maximum(np.linalg.norm(held_out, axis=1), 1e-6)
+
+
+def _without_twins(distances: FloatArray, n_labelled: int) -> BoolArray:
+    """Drop each unlabelled row that has a near copy before it, as that would give its kind away."""
+    to_earlier = distances.min(
+        axis=1, where=np.tri(len(distances), k=-1, dtype=bool), initial=np.inf
     )
-    unfamiliar_share = float((is_beyond | is_strange).mean())
-    return replace(
-        error,
-        unlabelled_mse=float(error.mse * ratio),
-        unfamiliar_share=unfamiliar_share,
-        unlabelled_differ=bool(
-            are_many_unfamiliar or are_most_less_certain or unfamiliar_share > 0.5
-        ),
-    )
+    is_twin = to_earlier < 0.7 * np.quantile(to_earlier[1:n_labelled], 0.1)
+    is_twin[:n_labelled] = False
+    return np.asarray(~is_twin)

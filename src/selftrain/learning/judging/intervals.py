@@ -1,48 +1,204 @@
-"""From held-out residuals to the width of an interval."""
+"""From held-out residuals to each new row's interval. See docs/uncertainty.md."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from selftrain.checks import FloatArray, check_number
+from selftrain.checks import FloatArray, IntArray, check_number
+from selftrain.learning.fitting.penalties import softmax
+from selftrain.learning.judging.levels import Factor
+from selftrain.learning.rows.labelled import sum_by
+
+# The prior standard deviation of the trend. A wider prior follows a growing error with fewer
+# labels, but lets chance narrow the intervals at one end.
+_TREND_PRIOR = 0.7
+# Knots say where a prediction ranks. Each is the mean of three or more, so none gives a label away.
+_N_KNOTS = 9
+# With this many groups, each end of an interval rests half on its own tail and half on both.
+# One tail alone is noisy, but both together miss a lopsided error.
+_GROUPS_FOR_TAILS = 30
+# The scales of the variances are fitted to the same residuals that they then divide, which flatters
+# the scores by about this many parts in the number of groups.
+_OPTIMISM = 1.5
+_COVERAGES = np.concatenate([np.arange(0, 0.99, 0.01), [0.99, 0.995, 0.998, 0.999, 0.9999]])
+
+
+@dataclass(frozen=True, eq=False)
+class Quantiles:
+    """How many standard deviations an interval reaches to each side, for each of `coverages`.
+
+    Between those it is interpolated, and beyond the last it is infinite.
+    """
+
+    coverages: FloatArray
+    below: FloatArray
+    above: FloatArray
+
+    def at(self, coverage: float) -> tuple[float, float]:
+        _check_coverage(coverage)
+        if coverage > self.coverages[-1] + 1e-12:
+            return math.inf, math.inf
+        below, above = (
+            np.interp(coverage, self.coverages, end) for end in (self.below, self.above)
+        )
+        return float(below), float(above)
+
+
+def quantiles_of(scores: FloatArray, n_groups: int) -> Quantiles:
+    """What a new row's signed score stays within. n rows bound up to n / (n + 1) of new ones."""
+    n = len(scores)
+    coverages = np.append(_COVERAGES[n / (n + 1) > _COVERAGES], n / (n + 1))
+
+    def quantile(values: FloatArray, shares: FloatArray) -> FloatArray:
+        # A new row is equally likely to take any of n + 1 ranks.
+        return np.asarray(np.interp(shares * (n + 1), np.arange(1, n + 1), np.sort(values)))
+
+    both, each_end = quantile(np.abs(scores), coverages), (1 + coverages) / 2
+    own_share = n_groups / (n_groups + _GROUPS_FOR_TAILS) if n >= 19 else 0.0
+    widening = _widening(each_end, n_groups, n) * (1 + _OPTIMISM / n_groups)
+    below, above = (
+        widening * np.maximum((1 - own_share) * both + own_share * quantile(side, each_end), 0)
+        for side in (-scores, scores)
+    )
+    return Quantiles(coverages, below, above)
+
+
+def half_width(residuals: FloatArray, n_groups: int, coverage: float) -> float:
+    """One width for all rows: the size of the residual at the conformal rank."""
+    _check_coverage(coverage)
+    n, rank = len(residuals), math.ceil((len(residuals) + 1) * coverage - 1e-9)
+    if rank > n:
+        return math.inf
+    size = np.sort(np.abs(residuals))[rank - 1]
+    return float(size * _widening(np.array((1 + coverage) / 2), n_groups, n))
+
+
+def _widening(shares: FloatArray, n_groups: int, n_rows: int) -> FloatArray:
+    """Rows of one group err together, so few groups fix a scale no better than so few rows would."""
+    if n_groups == n_rows:
+        return np.ones(shares.shape)
+    from scipy.special import stdtrit
+
+    shares = np.maximum(shares, 0.6)  # At one half, both quantiles are zero.
+    return np.asarray(stdtrit(max(n_groups - 1, 1), shares) / stdtrit(n_rows - 1, shares))
+
+
+def _check_coverage(coverage: float) -> None:
+    if check_number("coverage", coverage, high=1) in (0, 1):
+        raise ValueError(f"coverage must be strictly between 0 and 1; got {coverage!r}.")
+
+
+@dataclass(frozen=True, eq=False)
+class LevelScales:
+    """The multiple of the variance at each of the `values` of one covariate, and at any other."""
+
+    position: int
+    values: FloatArray
+    multiples: FloatArray
+    otherwise: float
+
+    def of(self, X: FloatArray) -> FloatArray:
+        places = np.searchsorted(self.values, X[:, self.position]).clip(max=len(self.values) - 1)
+        is_known = self.values[places] == X[:, self.position]
+        return np.where(is_known, self.multiples[places], self.otherwise)
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    scores: FloatArray  # each held-out row's absolute residual over the root of its variance
-    n_groups: int
+    """The standard deviation is multiplied by ``exp(trend u)``, and by each covariate's own scale.
 
-    def half_widths(self, variances: FloatArray, coverage: float) -> FloatArray:
-        multiple = conformal_quantile(self.scores, self.n_groups, coverage)
-        return (
-            np.full(variances.shape, np.inf)
-            if math.isinf(multiple)
-            else multiple * np.sqrt(variances)
-        )
+    u runs from -1 to 1 along `knots`, which are spread over the held-out predictions.
+    """
+
+    knots: FloatArray
+    trend: float
+    levels: list[LevelScales]
+    quantiles: Quantiles
+    spread: float  # the root mean square of the held-out residuals, in standard deviations
+
+    def variances(
+        self, variances: FloatArray, predictions: FloatArray, X: FloatArray
+    ) -> FloatArray:
+        variances = variances * np.exp(2 * self.trend * _ranks(predictions, self.knots))
+        for scales in self.levels:
+            variances *= scales.of(X)
+        return np.asarray(variances)
 
 
-def calibrate(residuals: FloatArray, variances: FloatArray, n_groups: int) -> Calibration:
-    scores = np.divide(
-        np.abs(residuals), np.sqrt(variances), out=np.zeros(len(residuals)), where=variances > 0
+def calibrate(
+    residuals: FloatArray,
+    predictions: FloatArray,
+    variances: FloatArray,
+    groups: IntArray,
+    factors: list[Factor],
+) -> tuple[Calibration, FloatArray]:
+    """From held-out rows, and their calibrated variances. A variance of NaN leaves a row out."""
+    is_scored = ~np.isnan(variances)
+    residuals, predictions, variances, groups = (
+        each[is_scored] for each in (residuals, predictions, variances, groups)
     )
-    return Calibration(scores, n_groups)
+    scores = np.divide(residuals, np.sqrt(variances), out=0 * residuals, where=variances > 0)
+    groups = np.unique(groups, return_inverse=True)[1]
+    n_groups = int(groups.max()) + 1
+    levels, multiples, fair = [], np.ones(len(scores)), np.ones(len(scores))
+    for factor in factors:
+        factor = factor._replace(numbers=factor.numbers[is_scored])
+        scales, without_own = _level_scales(scores / np.sqrt(multiples), groups, factor)
+        levels.append(scales)
+        multiples, fair = multiples * scales.multiples[factor.numbers], fair * without_own
+    parts = np.array_split(np.sort(predictions), np.clip(len(predictions) // 3, 1, _N_KNOTS))
+    knots = np.array([part.mean() for part in parts])
+    ranks = _ranks(predictions, knots)
+    trend, trends_without = _trends(scores / np.sqrt(multiples), ranks, groups)
+    scores = scores / np.sqrt(fair) * np.exp(-trends_without * ranks)
+    spread = float(np.sqrt(np.mean(np.square(scores))))
+    calibration = Calibration(knots, trend, levels, quantiles_of(scores, n_groups), spread)
+    return calibration, variances * multiples * np.exp(2 * trend * ranks)
 
 
-def conformal_quantile(scores: FloatArray, n_groups: int, coverage: float) -> float:
-    """What a new row's score stays within, with chance `coverage`. Infinite if there are too few scores to say."""
-    if check_number("coverage", coverage, high=1) in (0, 1):
-        raise ValueError(f"coverage must be strictly between 0 and 1; got {coverage!r}.")
-    ordered = np.sort(scores)
-    rank, rank_by_rows = (
-        math.ceil((count + 1) * coverage - 1e-9) for count in (n_groups, len(scores))
-    )
-    if rank <= n_groups:
-        return float(ordered[math.ceil(rank * len(scores) / n_groups) - 1])
-    if rank_by_rows > len(scores):
-        return math.inf
-    # Too few groups to rank. Take each to be one normal draw, so that few groups give a wide interval.
+def _ranks(predictions: FloatArray, knots: FloatArray) -> FloatArray:
+    return np.asarray(np.interp(predictions, knots, np.linspace(-1, 1, len(knots))))
+
+
+def _trends(scores: FloatArray, ranks: FloatArray, groups: IntArray) -> tuple[float, FloatArray]:
+    """The expected trend, and that for each row without its group.
+
+    Laplace's law stands for the scores, so that no outlier decides it.
+    """
+    trends, n_groups = np.linspace(-2.5, 2.5, 41), int(groups.max()) + 1
+    by_group = sum_by(groups, np.abs(scores)[:, None] * np.exp(-np.outer(ranks, trends)))
+    sizes = np.maximum(by_group.sum(axis=0) - np.vstack([0 * trends, by_group]), 1e-300)
+    n_rows = len(ranks) - np.append(0, np.bincount(groups))
+    mean_ranks = (ranks.sum() - np.append(0, np.bincount(groups, ranks))) / np.maximum(n_rows, 1)
+    losses = (n_groups - 1) * (np.log(sizes) + np.outer(mean_ranks, trends))
+    expected = softmax(-losses - trends**2 / (2 * _TREND_PRIOR**2)) @ trends
+    return float(expected[0]), expected[1:][groups]
+
+
+def _level_scales(
+    scores: FloatArray, groups: IntArray, factor: Factor
+) -> tuple[LevelScales, FloatArray]:
+    """Each level's mean square, and each row's multiple if its own group had been left out.
+
+    The other levels count for one group, so five labels are enough to outweigh them. A scale from
+    few groups is uncertain, so it is widened as Student's t is.
+    """
     from scipy.special import stdtrit
 
-    student = stdtrit(n_groups - 1, (1 + coverage) / 2) * math.sqrt(np.square(scores).mean())
-    return float(max(student, ordered[rank_by_rows - 1]))
+    squares = np.square(scores) / (np.mean(np.square(scores)) or 1.0)
+    pairs, pair_of_row = np.unique(
+        groups * len(factor.values) + factor.numbers, return_inverse=True
+    )
+    by_pair = np.bincount(pair_of_row, squares) / np.bincount(pair_of_row)
+    level_of_pair = pairs % len(factor.values)
+    totals = 1 + np.bincount(level_of_pair, by_pair, len(factor.values))
+    counts = 1 + np.bincount(level_of_pair, minlength=len(factor.values))
+
+    def multiple(total: FloatArray, count: FloatArray) -> FloatArray:
+        return np.asarray(total / count * (stdtrit(np.maximum(count, 3), 0.95) / 1.645) ** 2)
+
+    multiples = multiple(totals, counts)
+    without = multiple(totals[level_of_pair] - by_pair, counts[level_of_pair] - 1)
+    scales = LevelScales(factor.position, factor.values, multiples, float(multiples.mean()))
+    return scales, without[pair_of_row]

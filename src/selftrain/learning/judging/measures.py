@@ -7,17 +7,27 @@ import numpy as np
 
 from selftrain.checks import FloatArray, IntArray
 
-_CHANCE = 0.025  # of calling an error higher than promised when it is not, and likewise of calling it lower
+_CHANCE = 0.025  # of calling an error higher than promised when it is not, and likewise lower
 
 
 @dataclass(frozen=True)
 class Measures:
-    """`standard_error` is that of `mse`. `bias` is the mean of prediction minus label. An undefined value is NaN."""
+    """An undefined value is NaN. docs/report.md defines each.
+
+    With covariates, `label_variance` and all after it are within their levels, so that the model
+    gets no credit for telling one site or year from another.
+    """
 
     mse: float
-    standard_error: float
-    bias: float
+    standard_error: float  # of `mse`
+    bias: float  # the mean of prediction minus label
     label_variance: float
+    n_rows: int
+    correlation: float
+    rank_correlation: float
+    slope: float  # of the labels on the predictions
+    top_gain: float  # The tenth with the highest predictions has labels this far above the mean.
+    bottom_gain: float  # The lowest tenth has labels this far below it.
 
     @property
     def rmse(self) -> float:
@@ -28,39 +38,82 @@ class Measures:
         return self.standard_error / (2 * self.rmse) if self.mse else 0.0
 
     @property
+    def sep(self) -> float:
+        """The standard error of prediction: the standard deviation of the errors about the bias."""
+        if self.n_rows < 2:
+            return math.nan
+        return math.sqrt(max(self.mse - self.bias**2, 0) * self.n_rows / (self.n_rows - 1))
+
+    @property
     def r2(self) -> float:
         return 1 - self.mse / self.label_variance if self.label_variance else math.nan
 
     @property
     def rpd(self) -> float:
         """The labels' standard deviation over the RMSE."""
-        return (
-            math.sqrt(self.label_variance / self.mse)
-            if self.mse and self.label_variance
-            else math.nan
-        )
+        is_defined = self.mse and self.label_variance
+        return math.sqrt(self.label_variance / self.mse) if is_defined else math.nan
+
+
+class Within:
+    """Takes away the mean of some values, and whatever else the covariates explain of them."""
+
+    def __init__(self, covariates: FloatArray) -> None:
+        centred = covariates - covariates[0]
+        centred -= centred.mean(axis=0)
+        sizes = np.abs(centred).max(axis=0)
+        self._columns = centred / np.where(sizes > 0, sizes, 1)
+        squares, axes = np.linalg.eigh(self._columns.T @ self._columns)
+        real = squares > 1e-12 * squares.max(initial=0)
+        self._whitening, self.rank = axes[:, real] / np.sqrt(squares[real]), int(real.sum())
+
+    def __call__(self, values: FloatArray) -> FloatArray:
+        centred = values - values[0]  # So equal values give exactly 0.
+        centred -= centred.mean()
+        effects = self._whitening @ (centred @ self._columns @ self._whitening)
+        return np.asarray(centred - self._columns @ effects)
 
 
 def measure(
-    labels: FloatArray, predictions: FloatArray, weights: FloatArray, groups: IntArray
+    labels: FloatArray, predictions: FloatArray, groups: IntArray, within: Within | None = None
 ) -> Measures:
-    shares, errors = weights / weights.sum(), predictions - labels
-    deviations = labels - labels[0]  # so that equal labels give exactly 0
-    variance = float(shares @ np.square(deviations - shares @ deviations))
+    n, errors = len(labels), predictions - labels
+    within = within or Within(np.zeros((n, 0)))
+    labels, predictions = within(labels), within(predictions)
+    # Fitting the covariates' effects takes a share of the labels' variance by chance alone.
+    variance = float(np.mean(np.square(labels))) * (n - 1) / max(n - 1 - within.rank, 1)
+    order, tenth = np.argsort(predictions, kind="stable"), math.ceil(n / 10)
+    spread = predictions @ predictions
     return Measures(
-        *mean_and_error(np.square(errors), weights, groups), float(shares @ errors), variance
+        *mean_and_error(np.square(errors), groups),
+        bias=float(errors.mean()),
+        label_variance=variance,
+        n_rows=n,
+        correlation=_correlation(labels, predictions),
+        rank_correlation=_correlation(_centred_ranks(labels), _centred_ranks(predictions)),
+        slope=float(labels @ predictions / spread) if spread else math.nan,
+        top_gain=float(labels[order[-tenth:]].mean()) if tenth > 1 else math.nan,
+        bottom_gain=float(-labels[order[:tenth]].mean()) if tenth > 1 else math.nan,
     )
 
 
-def mean_and_error(
-    values: FloatArray, weights: FloatArray, groups: IntArray
-) -> tuple[float, float]:
-    """The weighted mean, and its standard error with groups as the independent units."""
-    shares, n_groups = weights / weights.sum(), len(np.unique(groups))
-    mean = float(shares @ values)
+def _correlation(first: FloatArray, second: FloatArray) -> float:
+    """Of centred values."""
+    size = np.linalg.norm(first) * np.linalg.norm(second)
+    return float(first @ second / size) if size else math.nan
+
+
+def _centred_ranks(values: FloatArray) -> FloatArray:
+    _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts + len(values)) / 2)[index])
+
+
+def mean_and_error(values: FloatArray, groups: IntArray) -> tuple[float, float]:
+    """The mean, and its standard error with groups as the independent units."""
+    mean, n_groups = float(values.mean()), np.count_nonzero(np.bincount(groups))
     if n_groups < 2:
         return mean, math.nan
-    deviations = np.bincount(groups, shares * (values - mean))
+    deviations = np.bincount(groups, (values - mean) / len(values))
     return mean, math.hypot(*deviations.tolist()) * math.sqrt(n_groups / (n_groups - 1))
 
 
@@ -69,15 +122,13 @@ def compare_errors(
 ) -> str:
     """Whether `mse` is "above", "below" or "as promised", given that both are estimates.
 
-    It is an F test. The promise's own scatter says how many degrees of freedom a group is worth, because the
-    scatter of a few new errors grows with their size, and would hide even a gross failure.
+    It is an F test. The promise's own scatter says how many degrees of freedom a group is worth,
+    because the scatter of a few new errors grows with their size, and would hide a gross failure.
     """
     from scipy.special import fdtri
 
-    worth = (
-        min(2 * (promised / standard_error) ** 2 / n_promising_groups, 1.0)
-        if standard_error
-        else 1.0
-    )
+    worth = 1.0
+    if standard_error > 0:
+        worth = min(2 * (promised / standard_error) ** 2 / n_promising_groups, 1.0)
     low, high = fdtri(worth * n_groups, worth * n_promising_groups, [_CHANCE, 1 - _CHANCE])
     return "above" if mse > high * promised else "below" if mse < low * promised else "as promised"

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api import types
 
 from selftrain.checks import BoolArray, FloatArray
@@ -32,13 +33,21 @@ class Columns:
         """A matrix with NaN for gaps and a code for each category. An array that needs nothing is left as it is."""
         if not (self.categories or isinstance(table, pd.DataFrame)):
             return table
-        frame = pd.DataFrame(table)
-        is_plain = _is_plain(frame)
+        frame = pd.DataFrame(table, copy=False)
+        dtypes = frame.dtypes.to_numpy()
+        is_plain = _is_plain(dtypes)
         is_plain[list(self.categories)] = False
+        # Markers and scans often come in small types, and float64 would multiply their memory.
+        is_small = is_plain.sum() + len(self.categories) == len(is_plain) and all(
+            isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32)
+            for dtype in set(dtypes[is_plain])
+        )
+        dtype = np.float32 if is_small else np.float64
         if is_plain.all():
-            return frame.to_numpy(dtype=float, na_value=np.nan)
-        numbers = np.empty(frame.shape)
-        numbers[:, is_plain] = frame.iloc[:, is_plain].to_numpy(dtype=float, na_value=np.nan)
+            return _plain_values(frame, dtype)
+        numbers = np.empty(frame.shape, dtype, order="F")  # Frames are stored by column too.
+        for start, stop in _runs(is_plain):
+            numbers[:, start:stop] = _plain_values(frame.iloc[:, start:stop], dtype)
         for position in np.flatnonzero(~is_plain).tolist():
             column = frame.iloc[:, position]
             if position in self.categories:
@@ -74,10 +83,16 @@ class Columns:
         return sorted(positions)
 
 
-def as_pandas(table: Any) -> Any:
-    """Any kind of frame as a pandas one. Anything else is left as it is."""
+def as_table(table: Any) -> Any:
+    """Any kind of frame as a pandas one, and a masked array with NaN for its masked cells.
+
+    Every way in for a user's rows starts here. Anything else is left as it is.
+    """
     if isinstance(table, pd.DataFrame):
         return table
+    if np.ma.isMaskedArray(table):
+        filled = table if table.dtype.kind in "fO" else table.astype(float)
+        return np.ma.filled(filled, np.nan)
     if hasattr(table, "to_pandas"):  # Polars and Arrow
         return table.to_pandas()
     return table.compute() if is_dask_frame(table) else table
@@ -88,7 +103,7 @@ def is_dask_frame(table: Any) -> bool:
 
 
 def column_names(table: Any) -> list[str] | None:
-    return [str(name) for name in table.columns] if isinstance(table, pd.DataFrame) else None
+    return list(map(str, table.columns.tolist())) if isinstance(table, pd.DataFrame) else None
 
 
 def find_categories(table: Any, is_labelled: BoolArray) -> dict[int, list[str]]:
@@ -96,13 +111,14 @@ def find_categories(table: Any, is_labelled: BoolArray) -> dict[int, list[str]]:
     if not isinstance(table, pd.DataFrame):
         return {}
     # A column that no labelled row fills has no known type, so new rows may hold anything in it.
-    is_empty = table[is_labelled].isna().all().to_numpy()
+    is_empty = table.iloc[np.flatnonzero(is_labelled)[:1]].isna().all().to_numpy(copy=True)
+    is_empty[is_empty] = table.iloc[:, is_empty][is_labelled].isna().all().to_numpy()
     categories: dict[int, list[str]] = {
         position: [] for position in np.flatnonzero(is_empty).tolist()
     }
-    for position in np.flatnonzero(~_is_plain(table) & ~is_empty).tolist():
+    for position in np.flatnonzero(~_is_plain(table.dtypes.to_numpy()) & ~is_empty).tolist():
         column = table.iloc[:, position]
-        if not isinstance(column.dtype, pd.CategoricalDtype):
+        if not _is_categorical(column.dtype):
             numbers, text = _as_numbers(column)
             if text.empty or len(np.unique(numbers)) > max(_MIN_NUMBERS, 4 * text.nunique()):
                 continue
@@ -116,28 +132,62 @@ def find_categories(table: Any, is_labelled: BoolArray) -> dict[int, list[str]]:
     return categories
 
 
-def _is_plain(frame: pd.DataFrame) -> BoolArray:
+def _is_plain(dtypes: NDArray[Any]) -> BoolArray:
+    """Which types are real numbers already."""
     plain = {
         dtype: types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype)
-        for dtype in set(frame.dtypes)
+        for dtype in set(dtypes)
     }
-    return np.array([plain[dtype] for dtype in frame.dtypes], dtype=bool)
+    return np.array([plain[dtype] for dtype in dtypes], dtype=bool)
+
+
+def _plain_values(frame: pd.DataFrame, dtype: type) -> NDArray[Any]:
+    """With no copy if the frame is one block of NumPy numbers."""
+    dtypes = set(frame.dtypes)
+    if len(dtypes) == 1 and isinstance(only := dtypes.pop(), np.dtype) and only.kind in "iuf":
+        return frame.to_numpy()
+    return frame.to_numpy(dtype=dtype, na_value=np.nan)
+
+
+def _runs(is_in: BoolArray) -> list[list[int]]:
+    """The start and stop of each run of true values."""
+    edges = np.flatnonzero(np.diff(is_in, prepend=False, append=False))
+    return list(edges.reshape(-1, 2).tolist())
+
+
+def _is_categorical(dtype: object) -> bool:
+    if isinstance(dtype, pd.ArrowDtype):
+        return str(dtype).startswith("dictionary")
+    return isinstance(dtype, pd.CategoricalDtype)
 
 
 def _as_numbers(column: "pd.Series[Any]") -> tuple[FloatArray, "pd.Series[Any]"]:
-    """The values as floats, and those that are neither a number nor a gap. Times become seconds."""
+    """The values as floats, and those that are neither a number nor a gap."""
     if types.is_complex_dtype(column):
         raise ValueError(
             f"Column {column.name!r} holds complex numbers. Give their two parts a column each."
         )
-    if types.is_datetime64_any_dtype(column):
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    if types.is_timedelta64_dtype(column):
-        column = column.dt.total_seconds()
-    numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(
-        dtype=float, na_value=np.nan
-    )
-    return numbers, column[np.isnan(numbers) & column.notna().to_numpy()]
+    column = _times_as_seconds(column)
+    numbers = pd.to_numeric(column.astype(object), errors="coerce")
+    floats = numbers.to_numpy(dtype=float, na_value=np.nan)
+    return floats, column[np.isnan(floats) & column.notna().to_numpy()]
+
+
+def _times_as_seconds(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Dates and periods count from 1970, and times of day from midnight.
+
+    What the values are decides, and not how they are stored, so NumPy, Arrow and Python agree.
+    """
+    if not (isinstance(column.dtype, np.dtype) or isinstance(column.dtype, pd.DatetimeTZDtype)):
+        column = column.astype(object).where(column.notna(), None)
+    kind = types.infer_dtype(column.dropna())
+    if kind == "period":
+        column, kind = column.map(lambda period: period.start_time, na_action="ignore"), "datetime"
+    if kind == "time":
+        column, kind = column.map(lambda time: time.isoformat(), na_action="ignore"), "timedelta"
+    if kind.startswith("date"):
+        return (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    return pd.to_timedelta(column).dt.total_seconds() if kind.startswith("timedelta") else column
 
 
 def _codes(column: "pd.Series[Any]", levels: list[str]) -> FloatArray:

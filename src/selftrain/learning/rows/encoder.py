@@ -1,171 +1,268 @@
-"""Gaps, extreme values and categories turned into finite numbers. docs/columns.md gives the rules."""
+"""Gaps, extreme values and categories turned into finite numbers. See docs/columns.md."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray, IntArray
+from selftrain.learning.cached import cached
 from selftrain.learning.rows.columns import UNSEEN, Columns
-from selftrain.learning.rows.pool import Block
-from selftrain.learning.rows.spectrum import find_band
+from selftrain.learning.rows.pool import Block, split_columns, split_rows
+from selftrain.learning.rows.spectrum import MIN_BAND, find_band, rows_to_judge
 
-_FENCE = 50  # spreads from the median, beyond which a value is extreme
-_MAX_SCORE = 30  # standard deviations beyond the ordinary range
-_MAX_BRIDGED = 0.2  # of a spectrum
-MAX_LINEAR_VALUE = 1e70  # its fourth power is finite
-_GAP = -2  # the code of a missing category, which is a category like any other
+# A value over this many spreads from the median is extreme. A nearer fence would catch the real
+# tails of descriptors, and a farther one would let one wrong cell dominate every distance.
+_FENCE = 50
+# Other values are held within this many standard deviations of the ordinary range. Without that,
+# a column that was nearly constant in the fit would explode when it is standardised.
+_MAX_SCORE = 30
+_MAX_BRIDGED = 0.2  # With a larger share of gaps, too little of a spectrum is left to bridge from.
+MAX_LINEAR_VALUE = 1e70  # Its fourth power is finite.
+_GAP = -2  # The code of a missing category, which is a category like any other.
 
 
 class Encoded(NamedTuple):
     values: FloatArray
     guessed: BoolArray  # cells that stand in for a gap, an extreme value or an unseen category
-    is_strange: BoolArray  # rows with an extreme value, an unseen category, or mostly gaps
+    has_odd_cell: BoolArray  # rows with an extreme value or an unseen category
+
+    @property
+    def is_strange(self) -> BoolArray:
+        """Rows that have an odd cell, or are mostly guessed."""
+        n_guessed = np.count_nonzero(self.guessed, axis=1)
+        return np.asarray(self.has_odd_cell | (2 * n_guessed > self.guessed.shape[1]))
+
+
+def side_by_side(parts: list[Encoded]) -> Encoded:
+    values, guessed, has_odd_cell = zip(*parts, strict=True)
+    return Encoded(np.hstack(values), np.hstack(guessed), np.any(has_odd_cell, axis=0))
 
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """The treatment of the numeric columns that vary. Each array has an entry for each of `positions`."""
+    """The treatment of numeric columns. Each array has an entry for each of `positions`."""
 
     positions: IntArray
-    median: FloatArray
-    spread: (
-        FloatArray  # nine in ten of the values that differ from the median are within this of it
-    )
-    low: FloatArray  # the range and standard deviation of the values that are not extreme
+    middle: FloatArray  # It fills the gaps.
+    spread: FloatArray  # Nine in ten of the values that differ from the middle are this near it.
+    unit: FloatArray
+    low: FloatArray  # The range and standard deviation are of the values that are not extreme.
     high: FloatArray
     std: FloatArray
-    band_start: int  # the columns, among `positions`, that form a spectrum
+    band_start: int  # These columns, among `positions`, form a spectrum.
     band_stop: int
 
     def encode(self, X: FloatArray) -> Encoded:
         values = X.take(self.positions, axis=1)
-        gaps, extreme = np.isnan(values), _is_extreme(values, self.median, self.spread)
+        guessed, has_odd_cell = np.zeros(values.shape, dtype=bool), np.zeros(len(X), dtype=bool)
+        lowest, highest = self._unchanged_range
+        is_ordinary = ((lowest <= values) & (values <= highest)).all(axis=1)
+        if len(rows := np.flatnonzero(~is_ordinary)):
+            values[rows], guessed[rows], has_odd_cell[rows] = self._mend(values[rows])
+        if (self.unit != 1).any():
+            values /= self.unit
+        return Encoded(values, guessed, has_odd_cell)
+
+    @cached
+    def _unchanged_range(self) -> tuple[FloatArray, FloatArray]:
+        lowest = np.maximum(self.middle - _FENCE * self.spread, self.low - _MAX_SCORE * self.std)
+        highest = np.minimum(self.middle + _FENCE * self.spread, self.high + _MAX_SCORE * self.std)
+        return lowest, highest
+
+    def _mend(self, values: FloatArray) -> Encoded:
+        gaps, extreme = np.isnan(values), _is_extreme(values, self.middle, self.spread)
         if extreme.any():
             values = np.where(extreme, np.clip(values, self.low, self.high), values)
-        # A column that was nearly constant would otherwise explode when standardised.
-        np.clip(
-            values, self.low - _MAX_SCORE * self.std, self.high + _MAX_SCORE * self.std, out=values
-        )
-        if gaps.any():
-            self._bridge(values, gaps)
-            values = np.where(gaps, self.median, values)
-        return Encoded(
-            values / _safe_unit(self.spread), gaps | extreme, np.asarray(extreme.any(axis=1))
-        )
+        np.clip(values, *self._unchanged_range, out=values)
+        self._bridge(values, gaps)
+        np.copyto(values, self.middle, where=gaps)
+        return Encoded(values, gaps | extreme, np.asarray(extreme.any(axis=1)))
 
     def _bridge(self, values: FloatArray, gaps: BoolArray) -> None:
-        """Fill short gaps in a spectrum from their neighbours, in place. A median there would be a spike."""
+        """Fill short gaps in a spectrum from their neighbours, as a median would be a spike."""
         band = slice(self.band_start, self.band_stop)
-        median, std, n_gaps = self.median[band], self.std[band], gaps[:, band].sum(axis=1)
-        places = np.arange(len(median))
-        for row in np.flatnonzero((n_gaps > 0) & (n_gaps <= _MAX_BRIDGED * len(median))):
-            known, scores = ~gaps[row, band], (values[row, band] - median) / std
-            bridged = median + std * np.interp(places, places[known], scores[known])
+        middle, std, n_gaps = self.middle[band], self.std[band], gaps[:, band].sum(axis=1)
+        places = np.arange(len(middle))
+        for row in np.flatnonzero((n_gaps > 0) & (n_gaps <= _MAX_BRIDGED * len(middle))):
+            known, scores = ~gaps[row, band], (values[row, band] - middle) / std
+            bridged = middle + std * np.interp(places, places[known], scores[known])
             values[row, band], gaps[row, band] = np.where(known, values[row, band], bridged), False
 
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """A column of categories becomes a column of 0 and 1 for each of `codes`. An unseen one gets their `shares`."""
+    """A column of categories, as a column of 0 and 1 for each of `codes`.
+
+    A category that is not among them gets their `shares` of the labelled rows.
+    """
 
     position: int
     codes: IntArray
     shares: FloatArray
 
+    @classmethod
+    def of(cls, position: int, labelled: FloatArray) -> Self:
+        """`labelled` is the column's value in each labelled row."""
+        codes, counts = np.unique(np.nan_to_num(labelled, nan=_GAP).astype(int), return_counts=True)
+        seen = codes != UNSEEN
+        return cls(position, codes[seen], counts[seen] / max(counts[seen].sum(), 1))
+
     def encode(self, X: FloatArray) -> Encoded:
         codes = np.nan_to_num(X[:, self.position], nan=_GAP)
         matches = codes[:, None] == self.codes
         unseen = ~matches.any(axis=1, keepdims=True)
-        return Encoded(
-            np.where(unseen, self.shares, matches),
-            unseen & ~matches,
-            unseen[:, 0] & (codes != _GAP),
-        )
+        values = np.where(unseen, self.shares, matches)
+        return Encoded(values, unseen & ~matches, unseen[:, 0] & (codes != _GAP))
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
+    """It encodes some of a table's columns. `indicators` are numbers whose gaps get a column."""
+
     numbers: Numbers
     levels: list[Levels]
+    indicators: IntArray  # among `numbers`
 
     def encode(self, X: FloatArray) -> Encoded:
         """`X` comes from `Columns.to_numbers`."""
-        values, guessed, is_strange = self.numbers.encode(X)
-        if self.levels:
-            parts = [levels.encode(X) for levels in self.levels]
-            values = np.hstack([values, *(part.values for part in parts)])
-            guessed = np.hstack([guessed, *(part.guessed for part in parts)])
-            is_strange = is_strange | np.any([part.is_strange for part in parts], axis=0)
-        return Encoded(values, guessed, is_strange | (2 * guessed.sum(axis=1) > guessed.shape[1]))
+        parts = [self.numbers.encode(X), *(levels.encode(X) for levels in self.levels)]
+        if len(at := self.indicators):
+            # An indicator takes its column's scale, so that it counts in the unscaled view too.
+            sizes = 2 * self.numbers.std[at] / self.numbers.unit[at]
+            marks = np.isnan(X[:, self.numbers.positions[at]]) * sizes
+            parts.append(Encoded(marks, np.zeros(marks.shape, dtype=bool), parts[0].has_odd_cell))
+        return parts[0] if len(parts) == 1 else side_by_side(parts)
+
+    def values(self, *tables: FloatArray) -> FloatArray:
+        """The encoded rows of each table in turn, made a block at a time to save memory."""
+        values, start = np.empty((sum(map(len, tables)), len(self.sources))), 0
+        for block in (block for table in tables for block in split_rows(table)):
+            values[start : start + len(block)] = self.encode(block).values
+            start += len(block)
+        return values
 
     @property
     def sources(self) -> IntArray:
         """The position in the table of the column that each encoded column comes from."""
         repeated = [np.full(len(levels.codes), levels.position) for levels in self.levels]
-        return np.concatenate([self.numbers.positions, *repeated])
+        positions = self.numbers.positions
+        return np.concatenate([positions, *repeated, positions[self.indicators]])
+
+    def moved_to(self, positions: IntArray) -> Self:
+        """For a table in which this one's columns stand at `positions`."""
+        numbers = replace(self.numbers, positions=positions[self.numbers.positions])
+        levels = [replace(each, position=int(positions[each.position])) for each in self.levels]
+        return replace(self, numbers=numbers, levels=levels)
 
 
-def encode(encoder: Encoder | None, X: FloatArray) -> Encoded:
-    """With no encoder, as for a linear model, the columns are taken as they are."""
-    if encoder is not None:
-        return encoder.encode(X)
-    return Encoded(X, np.zeros(X.shape, dtype=bool), np.zeros(len(X), dtype=bool))
-
-
-def check_linear_values(X: Block) -> None:
-    """With no encoder, a model can take only finite values of moderate size."""
-    largest = max(float(X.max()), -float(X.min())) if X.size else 0.0
+def check_linear_values(X: Block, covariates: list[int]) -> None:
+    """A linear model takes only finite values of moderate size, but for gaps in `covariates`."""
+    if not X.size:
+        return
+    if covariates and isinstance(X, np.ndarray):
+        ends = np.array([X.min(axis=0), X.max(axis=0)], dtype=float)
+        ends[:, covariates] = np.fmax.reduce(np.abs(X[:, covariates]), initial=0)
+        X = ends
+    largest = max(float(X.max()), -float(X.min()))
     if not largest <= MAX_LINEAR_VALUE:
+        what = "NaN" if np.isnan(largest) else f"a value of size {largest:.3g}"
         raise ValueError(
-            f"X holds {'NaN' if np.isnan(largest) else f'a value of size {largest:.3g}'}, and a linear model takes "
-            f"numbers up to {MAX_LINEAR_VALUE:g}. Correct it, or use the default model, FewLabelRegressor."
+            f"X contains {what}, and a linear model takes numbers up to {MAX_LINEAR_VALUE:g}. "
+            "Correct it, or use the default model, FewLabelRegressor."
         )
 
 
-def learn_encoder(columns: Columns, labelled: FloatArray, unlabelled: FloatArray) -> Encoder:
-    """Numbers are learnt from all rows. A category needs a label to mean anything."""
-    levels = []
-    for position in [position for position, names in columns.categories.items() if names]:
-        codes, counts = np.unique(
-            np.nan_to_num(labelled[:, position], nan=_GAP).astype(int), return_counts=True
-        )
-        if (seen := codes != UNSEEN).any():
-            levels.append(Levels(position, codes[seen], counts[seen] / counts[seen].sum()))
-    X = np.vstack([labelled, unlabelled])
-    X[np.isinf(X)] = np.nan
-    X[:, list(columns.categories)] = np.nan
-    return Encoder(_learn_numbers(X), levels)
+def learn_encoder(
+    columns: Columns,
+    labelled: FloatArray,
+    unlabelled: FloatArray,
+    left_out: list[int] | None = None,
+) -> Encoder:
+    """Numbers are learnt from all rows. A category or a gap needs a label to mean anything."""
+    left_out = left_out or []
+    usable = [at for at, names in columns.categories.items() if names and at not in left_out]
+    levels = [Levels.of(position, labelled[:, position]) for position in usable]
+    numbers = _learn_numbers(labelled, unlabelled, [*columns.categories, *left_out])
+    levels = [each for each in levels if len(each.codes)]
+    return Encoder(numbers, levels, _columns_with_telling_gaps(numbers, labelled))
 
 
-def _learn_numbers(X: FloatArray) -> Numbers:
-    """`X` holds finite values and NaN."""
-    positions = np.flatnonzero(np.fmax.reduce(X) > np.fmin.reduce(X))
-    X = X.take(positions, axis=1)
-    median = _lower_quantile(X, 0.5)
+def learn_covariate_encoder(
+    columns: Columns, positions: list[int], labelled: FloatArray
+) -> Encoder:
+    """For a table of the covariates alone. A gap in any of them stands for the average level."""
+    categories = {
+        index: columns.categories[position]
+        for index, position in enumerate(positions)
+        if position in columns.categories
+    }
+    encoder = learn_encoder(Columns(None, categories), labelled, labelled[:0])
+    numbers = encoder.numbers
+    means = np.nanmean(np.clip(labelled[:, numbers.positions], numbers.low, numbers.high), axis=0)
+    numbers = replace(numbers, middle=means, band_start=0, band_stop=0)
+    return Encoder(numbers, encoder.levels, np.zeros(0, dtype=int))
+
+
+def _learn_numbers(labelled: FloatArray, unlabelled: FloatArray, left_out: list[int]) -> Numbers:
+    is_number = ~np.isin(np.arange(labelled.shape[1]), left_out)
+    largest = max(labelled, unlabelled, key=len)
+    summaries, judged = [], []
+    for part in split_columns(largest):
+        # Each column becomes a contiguous row, because sorting those is much quicker.
+        values = np.hstack([labelled[:, part].T, unlabelled[:, part].T])
+        values = np.ascontiguousarray(values)
+        values[np.isinf(values)] = np.nan
+        varies = is_number[part] & (np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1))
+        is_number[part] = varies
+        summary, scores = _summarise(values if varies.all() else values[varies])
+        summaries.append(summary)
+        judged.append(rows_to_judge(scores.T).astype(np.float32))
+    middle, spread, low, high, std = np.hstack(summaries)
+    # Columns keep their units, unless their fourth powers would overflow or vanish.
+    unit = np.where((spread > 1e-50) & (spread < 1e50), 1, spread)
+    band = find_band(np.hstack(judged))
+    return Numbers(np.flatnonzero(is_number), middle, spread, unit, low, high, std, *band)
+
+
+def _summarise(columns: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Each column's median, spread, low, high and standard deviation, and its values in spreads.
+
+    `columns` has a row for each column, of finite values and NaN.
+    """
+    median = _lower_quantile(columns.copy(), 0.5)
     with np.errstate(over="ignore"):
-        distances = np.minimum(np.abs(X - median), 1e300)
-    distances[distances == 0] = np.nan  # or a column of mostly zeros would have no spread
+        distances = np.minimum(np.abs(columns - median), 1e300)
+    distances[distances == 0] = np.nan  # Or else a column of mostly zeros would have no spread.
     spread = _lower_quantile(distances, 0.9)
-    X[_is_extreme(X, median, spread)] = np.nan
-    scores = (X - median) / spread
-    std = spread * np.nanstd(scores, axis=0)
-    return Numbers(
-        positions, median, spread, np.fmin.reduce(X), np.fmax.reduce(X), std, *find_band(scores)
-    )
+    columns[_is_extreme(columns, median, spread)] = np.nan
+    scores = (columns - median) / spread
+    std = scores.std(axis=1)
+    std[np.isnan(std)] = np.nanstd(scores[np.isnan(std)], axis=1)
+    low, high = np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)
+    return np.array([median[:, 0], spread[:, 0], low, high, spread[:, 0] * std]), scores
 
 
-def _lower_quantile(X: FloatArray, share: float) -> FloatArray:
-    """Of each column, ignoring NaN. `np.nanquantile` loops over the columns in Python."""
-    ordered = np.sort(np.ascontiguousarray(X.T))  # NaN goes last
-    n_known = np.count_nonzero(~np.isnan(ordered), axis=1)
-    return np.asarray(ordered[np.arange(len(ordered)), (share * (n_known - 1)).astype(int)])
+def _lower_quantile(rows: FloatArray, share: float) -> FloatArray:
+    """Of each row, ignoring NaN, as a column. It sorts `rows`. `np.nanquantile` would loop."""
+    rows.sort()  # NaN goes last.
+    n_known = np.count_nonzero(~np.isnan(rows), axis=1, keepdims=True)
+    return np.take_along_axis(rows, (share * (n_known - 1)).astype(int), axis=1)
 
 
-def _is_extreme(X: FloatArray, median: FloatArray, spread: FloatArray) -> BoolArray:
-    return np.asarray((median + _FENCE * spread < X) | (median - _FENCE * spread > X))
+def _is_extreme(X: FloatArray, middle: FloatArray, spread: FloatArray) -> BoolArray:
+    return np.asarray((middle + _FENCE * spread < X) | (middle - _FENCE * spread > X))
 
 
-def _safe_unit(spread: FloatArray) -> FloatArray:
-    """Columns keep their units, unless their fourth powers would overflow or vanish."""
-    return np.where((spread > 1e-50) & (spread < 1e50), 1, spread)
+def _columns_with_telling_gaps(numbers: Numbers, labelled: FloatArray) -> IntArray:
+    """A gap may mean "none" or "below the limit", so the model is shown where the gaps are.
+
+    Two kinds mean only that a reading failed: those in a spectrum, and those in a block of
+    markers, where indicators would double the columns with noise.
+    """
+    has_gaps = np.isnan(labelled.max(axis=0))[numbers.positions]
+    has_gaps[numbers.band_start : numbers.band_stop] = False
+    gappy = np.flatnonzero(has_gaps)
+    values = labelled[:, numbers.positions[gappy]]
+    is_marker = (np.isnan(values) | np.isin(values, [-1, 0, 1, 2, 3, 4])).all(axis=0)
+    return gappy[~is_marker] if is_marker.sum() >= MIN_BAND else gappy

@@ -1,39 +1,42 @@
 """Labelled rows, made ready for fitting: repeats merged, weighted and grouped."""
 
-import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from selftrain.checks import BoolArray, FloatArray, IntArray
-from selftrain.learning.rows.replicates import find_repeats, find_replicates, merge_groups
+from selftrain.learning.cached import cached
+from selftrain.learning.rows.repeats import find_repeats, first_of_each, merge_groups
 
-MIN_GROUPS = 3
-MAX_REFERENCE_ROWS = (
-    500  # the rank of a curved kernel, which keeps time and memory linear in the labelled rows
-)
-_MAX_SAMPLE_ROWS = 6  # on average; a larger group with several labels is a batch of samples
+# A kernel model keeps this many labelled rows at most. More would fit large sets a little better,
+# but time and memory would no longer be linear in the labelled rows.
+MAX_REFERENCE_ROWS = 500
+# Labs seldom scan one sample more often than this. Larger groups are taken for batches of
+# different samples, unless their labels agree.
+_MAX_SAMPLE_ROWS = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """The distinct rows of one target. `given_*` describe the rows as they came.
+    """The rows of one target, with copies merged. `given_*` describe the rows as they came.
 
-    Fits work on *scaled* values: centred, and then multiplied by the root of their row's weight.
+    Rows that differ only in their covariates, such as one line in several trials, share a row of
+    `X`. Fits work on *scaled* values: centred, and then multiplied by the root of the row's weight.
     """
 
     X: FloatArray
+    X_index: IntArray  # each row's place in X
     covariates: FloatArray
     y: FloatArray
     weights: FloatArray
     groups: IntArray  # 0, 1, ...; a group is held out together
     has_intercept: bool
-    given_index: IntArray  # the distinct row of each given row
+    given_index: IntArray  # the row into which each given row was merged
     given_y: FloatArray
     given_weights: FloatArray
 
-    @cached_property
+    @cached
     def n_groups(self) -> int:
         return int(self.groups.max()) + 1
 
@@ -41,157 +44,173 @@ class Labelled:
     def is_grouped(self) -> bool:
         return self.n_groups < len(self.y)
 
-    @cached_property
+    @property
+    def given_groups(self) -> IntArray:
+        return self.groups[self.given_index]
+
+    @cached
     def groups_are_samples(self) -> bool:
-        """Whether a group's mean says nearly all that its rows do, as it does for replicates but not for a year."""
+        """Whether a group's mean says nearly all that its rows do: so for scans, not for years."""
         if len(self.y) <= _MAX_SAMPLE_ROWS * self.n_groups:
             return True
-        return bool(
-            np.square(self.merge_scaled(self.scaled_y)).sum()
-            >= 0.99 * np.square(self.scaled_y).sum()
-        )
+        of_means = self.merge_scaled(self.scaled_y, self.groups)
+        return bool(of_means @ of_means >= 0.99 * (self.scaled_y @ self.scaled_y))
 
     @property
     def n_free(self) -> int:
         """The dimension of the labels once centring has taken its share."""
         return len(self.y) - self.has_intercept
 
-    @cached_property
+    @cached
     def roots(self) -> FloatArray:
         return np.sqrt(self.weights)
 
-    @cached_property
+    @cached
     def constant(self) -> FloatArray:
         """The unit vector that centring removes from scaled values, or zero."""
-        return np.asarray(self.has_intercept * self.roots / np.linalg.norm(self.roots))
+        if not self.has_intercept:
+            return np.zeros(len(self.y))
+        return np.asarray(self.roots / np.linalg.norm(self.roots))
 
     def scaled(self, values: FloatArray) -> FloatArray:
         if self.has_intercept:
-            values = (
-                values - values[0]
-            )  # shifting by a real row first makes constant columns exactly zero
-            values -= self._mean(values)
+            values = values - values[0]  # This makes constant columns exactly zero.
+            values -= self.offset(values)
         return (values.T * self.roots).T if self._is_weighted else values
 
-    @cached_property
+    @cached
     def _is_weighted(self) -> bool:
         return bool((self.weights != 1).any())
 
-    @cached_property
+    @cached
     def scaled_X(self) -> FloatArray:
-        return self.scaled(self.X)
+        return self.distinct.scaled(self.X)
 
-    @cached_property
+    @cached
     def scaled_y(self) -> FloatArray:
         return self.scaled(self.y)
 
-    @cached_property
+    @cached
     def whitening(self) -> FloatArray:
-        """The matrix that makes the scaled covariates orthonormal, and drops those that repeat others."""
+        """The matrix that makes the scaled covariates orthonormal, less any that repeat others."""
+        if not self.covariates.size:
+            return np.zeros((0, 0))
         sizes = np.abs(self.covariates).max(axis=0)
         sizes[sizes == 0] = 1
-        _, singular, right = np.linalg.svd(
-            self.scaled(self.covariates / sizes), full_matrices=False
-        )
+        triangle = np.linalg.qr(self.scaled(self.covariates / sizes), mode="r")
+        _, singular, right = np.linalg.svd(triangle, full_matrices=False)
         kept = singular > 1e-10 * np.linalg.norm(self.roots)
         return np.asarray(right[kept].T / singular[kept] / sizes[:, None])
 
-    @cached_property
+    @cached
     def white_covariates(self) -> FloatArray:
         return np.asarray(self.scaled(self.covariates) @ self.whitening)
 
     def offset(self, values: FloatArray) -> FloatArray:
         """The weighted mean, which the intercept stands for. Zero if there is no intercept."""
-        return np.asarray(self.has_intercept * self._mean(values))
-
-    def _mean(self, values: FloatArray) -> FloatArray:
+        if not self.has_intercept:
+            return np.zeros(values.shape[1:])
         # BLAS would leave its threads spinning.
         return np.asarray(np.einsum("i,i...", self.weights, values) / self.weights.sum())
 
     def intercept(self, coef: FloatArray) -> FloatArray:
-        return np.asarray(self.offset(self.y) - coef @ self.offset(self.X))
+        return np.asarray(self.offset(self.y) - coef @ self.distinct.offset(self.X))
 
     def predictions(self, labels: FloatArray, scaled_residuals: FloatArray) -> FloatArray:
         """The predictions that leave these residuals, on the scale of `labels`."""
-        return np.asarray(
-            self.offset(labels) + ((self.scaled(labels) - scaled_residuals).T / self.roots).T
-        )
+        return np.asarray(labels - (scaled_residuals.T / self.roots).T)
 
     def mean_square(self, scaled_residuals: FloatArray) -> FloatArray:
-        """The weighted mean squared error over the given rows. The residuals have rows on their first axis."""
-        perfect = self.predictions(self.y, np.zeros(len(self.y)))
-        unavoidable = self.given_weights @ np.square(self.given_y - perfect[self.given_index])
-        return np.asarray(
-            (np.square(scaled_residuals).sum(axis=0) + unavoidable) / self.weights.sum()
-        )
-
-    @cached_property
-    def _by_group(self) -> tuple[IntArray, IntArray]:
-        order = np.argsort(self.groups, kind="stable")
-        return order, np.searchsorted(self.groups[order], np.arange(self.n_groups))
+        """The weighted mean squared error over the given rows, which are the first axis."""
+        unavoidable = self.given_weights @ np.square(self.given_y - self.y[self.given_index])
+        total = np.square(scaled_residuals).sum(axis=0) + unavoidable
+        return np.asarray(total / self.weights.sum())
 
     def sum_groups(self, values: FloatArray) -> FloatArray:
         """Add up the rows of `values` within each group."""
-        order, starts = self._by_group
-        return np.add.reduceat(values[order], starts) if self.is_grouped else values[order]
+        return sum_by(self.groups, values)
 
-    def merge_scaled(self, scaled: FloatArray) -> FloatArray:
-        """Scaled values of these rows as scaled values of `group_means`."""
-        shares = np.sqrt(self.weights / self.sum_groups(self.weights)[self.groups])
-        return self.sum_groups((scaled.T * shares).T)
+    def merge_scaled(self, scaled: FloatArray, index: IntArray) -> FloatArray:
+        """Scaled values of these rows, as scaled values of their means within `index`."""
+        return sum_by(index, (scaled.T * self._root_shares(index)).T)
 
-    @cached_property
+    def spread_scaled(self, merged: FloatArray, index: IntArray) -> FloatArray:
+        """The reverse of `merge_scaled`: each row gets the value of its mean."""
+        return np.asarray((merged[index].T * self._root_shares(index)).T)
+
+    def _root_shares(self, index: IntArray) -> FloatArray:
+        return np.asarray(np.sqrt(self.weights / np.bincount(index, self.weights)[index]))
+
+    @property
+    def distinct(self) -> "Labelled":
+        """One row for each row of `X`, with the mean label and covariates of those that share it."""
+        return self if len(self.X) == len(self.y) else self._distinct
+
+    @cached
+    def _distinct(self) -> "Labelled":
+        return self._means(self.X_index, self.X)
+
+    @cached
     def group_means(self) -> "Labelled":
         """One row for each group. It has no features: `merge_scaled` gives them in any view."""
-        weights = self.sum_groups(self.weights)
-        shares = self.weights / weights[self.groups]
+        return self._means(self.groups, np.zeros((self.n_groups, 0)))
+
+    def _means(self, index: IntArray, X: FloatArray) -> "Labelled":
+        weights = np.bincount(index, self.weights)
+        shares = self.weights / weights[index]
         return replace(
             self,
-            X=np.zeros((self.n_groups, 0)),
-            covariates=self.sum_groups(self.covariates * shares[:, None]),
-            y=self.sum_groups(self.y * shares),
+            X=X,
+            X_index=np.arange(len(X)),
+            covariates=sum_by(index, self.covariates * shares[:, None]),
+            y=sum_by(index, self.y * shares),
             weights=weights,
-            groups=np.arange(self.n_groups),
-            given_index=self.groups[self.given_index],
+            groups=self.groups[first_of_each(index)],
+            given_index=index[self.given_index],
         )
 
-    def subset(self, kept: BoolArray) -> "Labelled":
+    def without_groups(self, is_left_out: BoolArray) -> "Labelled":
+        """`is_left_out` has an entry for each group. The features stay behind in each `Space`."""
+        kept = ~is_left_out[self.groups]
         given = kept[self.given_index]
+        used, X_index = np.unique(self.X_index[kept], return_inverse=True)
         return replace(
             self,
-            X=self.X[kept],
+            X=np.zeros((len(used), 0)),
+            X_index=X_index,
             covariates=self.covariates[kept],
             y=self.y[kept],
             weights=self.weights[kept],
-            groups=np.unique(self.groups[kept], return_inverse=True)[1],
+            groups=(np.cumsum(~is_left_out) - 1)[self.groups[kept]],
             given_index=(np.cumsum(kept) - 1)[self.given_index[given]],
             given_y=self.given_y[given],
             given_weights=self.given_weights[given],
         )
 
+    def merge_given(self, values: FloatArray) -> FloatArray:
+        """A value for each row, from one for each given row."""
+        return _weighted_means(values, self.given_weights, self.given_index)
+
     def with_labels(self, given_y: FloatArray) -> "Labelled":
         """The same rows, for another target."""
-        return replace(
-            self, y=_merge_labels(given_y, self.given_weights, self.given_index), given_y=given_y
-        )
+        return replace(self, y=self.merge_given(given_y), given_y=given_y)
 
-    @cached_property
+    @cached
     def reference(self) -> IntArray:
-        """The rows that a model keeps: all or, if there are too many, an even spread over the groups."""
-        n = len(self.y)
-        if n <= MAX_REFERENCE_ROWS:
-            return np.arange(n)
-        return self._by_group[0].take(np.linspace(0, n - 1, MAX_REFERENCE_ROWS).round().astype(int))
+        """The rows of `X` that a kernel model keeps."""
+        return self.spread_over_groups(MAX_REFERENCE_ROWS)
 
-    @cached_property
-    def first_given(self) -> IntArray:
-        """The first given row of each distinct row."""
-        return np.unique(self.given_index, return_index=True)[1]
+    def spread_over_groups(self, most: int) -> IntArray:
+        """All rows of `X` or, if there are too many, an even spread of them."""
+        if len(self.X) <= most:
+            return np.arange(len(self.X))
+        order = np.argsort(self.distinct.groups, kind="stable")
+        return order.take(np.linspace(0, len(order) - 1, most).round().astype(int))
 
     def folds(self, most: int) -> list[BoolArray]:
-        """Whole groups, dealt out in turn."""
+        """Which groups are in each fold. They are dealt out in turn."""
         n_folds = min(self.n_groups, most)
-        return [self.groups % n_folds == fold for fold in range(n_folds)]
+        return [np.arange(self.n_groups) % n_folds == fold for fold in range(n_folds)]
 
 
 def prepare_labelled(
@@ -202,27 +221,31 @@ def prepare_labelled(
     weights: FloatArray | None = None,
     groups: IntArray | None = None,
     covariates: FloatArray | None = None,
+    X_index: IntArray | None = None,
 ) -> Labelled:
-    """Merging a repeat into one heavier row changes no fit, and stops it from predicting its twin.
+    """Merging a copy into one heavier row changes no fit, and stops it from predicting its twin.
 
-    `y` may have a column for each target. The result is then for the first.
+    `y` may have a column for each target. The result is then for the first. If there is an
+    `X_index`, it gives the row of `X` that each label belongs to.
     """
     given_y = y.reshape(len(y), -1)[:, 0]
     weights = np.ones(len(y)) if weights is None else weights
     covariates = np.zeros((len(y), 0)) if covariates is None else covariates
-    repeats = find_repeats(X)
-    repeats = find_repeats(np.column_stack([y, X])) if repeats is None else repeats
+    X_index = np.arange(len(y)) if X_index is None else X_index
+    repeats = find_repeats(X, X_index)
+    if repeats is None:  # Equal features are no sign of a copy here, but equal labels too may be.
+        repeats = find_repeats(np.column_stack([y, X[X_index]]), np.arange(len(y)))
     index = repeats = np.arange(len(y)) if repeats is None else repeats
-    if covariates.size:  # one genotype at two sites is two rows of one group
-        index = np.unique(np.column_stack([repeats, covariates]), axis=0, return_inverse=True)[
-            1
-        ].ravel()
+    if covariates.size:  # One line at two sites is two rows of one group.
+        keys = np.column_stack([repeats, covariates + 0.0])
+        index = pd.factorize(np.array([row.tobytes() for row in keys], dtype=object))[0]
     groups = repeats if groups is None else merge_groups(repeats, groups)
-    first = np.unique(index, return_index=True)[1]
+    first, distinct = first_of_each(index), X_index[first_of_each(repeats)]
     return Labelled(
-        X=X if np.array_equal(first, np.arange(len(y))) else X[first],
+        X=X if np.array_equal(distinct, np.arange(len(X))) else X[distinct],
+        X_index=repeats[first],
         covariates=covariates[first],
-        y=_merge_labels(given_y, weights, index),
+        y=_weighted_means(given_y, weights, index),
         weights=np.bincount(index, weights),
         groups=groups[first],
         has_intercept=fit_intercept,
@@ -232,68 +255,31 @@ def prepare_labelled(
     )
 
 
-def _merge_labels(y: FloatArray, weights: FloatArray, index: IntArray) -> FloatArray:
-    first = y[np.unique(index, return_index=True)[1]]
-    return np.asarray(
-        first + np.bincount(index, weights * (y - first[index])) / np.bincount(index, weights)
-    )
+def _weighted_means(values: FloatArray, weights: FloatArray, index: IntArray) -> FloatArray:
+    first = values[first_of_each(index)]  # Means about it are exact where the values are equal.
+    shifts = np.bincount(index, weights * (values - first[index])) / np.bincount(index, weights)
+    return np.asarray(first + shifts)
 
 
-def prepare_for_tuning(
-    X: FloatArray,
-    labels: FloatArray,
-    *,
-    fit_intercept: bool,
-    weights: FloatArray,
-    groups: IntArray | None,
-    covariates: FloatArray,
-) -> list[Labelled]:
-    """The rows of each column of `labels`, arranged so that no held-out row can be read off the others.
+def sum_by(index: IntArray, values: FloatArray) -> FloatArray:
+    """Add up the rows of `values` that share a number. `index` uses every number from 0 up."""
+    size = int(index.max()) + 1
+    if size == len(index):
+        sums = np.empty(values.shape, values.dtype)
+        sums[index] = values
+        return sums
+    from scipy.sparse import csc_array
 
-    Rows that came centred get an intercept even if none was asked for. It changes no coefficient.
-    """
-    rows = prepare_labelled(
-        X, labels, fit_intercept=fit_intercept, weights=weights, covariates=covariates
-    )
-    first = rows.first_given
-    samples = merge_groups(rows.groups, find_replicates(rows.X, labels[first]))
-    if groups is not None:
-        samples = _with_named_groups(samples[rows.given_index], groups)[first]
-    rows = replace(rows, groups=samples, has_intercept=fit_intercept or _came_centred(rows))
-    if rows.n_groups < MIN_GROUPS:
-        raise ValueError(
-            f"Tuning needs at least {MIN_GROUPS} labelled samples in y, where replicates and groups count once; "
-            f"got {rows.n_groups} sample(s) or group(s). Label more, or name smaller groups."
-        )
-    if covariates.size and rows.n_free - rows.whitening.shape[1] < 2:
-        raise ValueError(
-            f"The covariates need {rows.whitening.shape[1]} coefficients, too many for {len(rows.y)} labelled rows. "
-            "Name fewer covariates, or label more rows."
-        )
-    # Numbering groups from the most central outwards makes folds independent of the order of the rows.
-    outlying = rows.sum_groups(np.vecdot(rows.scaled_X, rows.scaled_X)) / rows.sum_groups(
-        rows.weights
-    )
-    rows = replace(rows, groups=np.argsort(np.argsort(outlying, kind="stable"))[rows.groups])
-    return [rows.with_labels(column) for column in labels.T]
+    adding = csc_array((np.ones(len(index)), index, np.arange(len(index) + 1)))
+    flat = values.reshape(len(index), values[0].size)
+    return np.asarray(adding @ flat).reshape(size, *values.shape[1:])
 
 
-def _with_named_groups(samples: IntArray, named: IntArray) -> IntArray:
-    merged = merge_groups(samples, named)
-    n_merged, n_named = int(merged.max()) + 1, len(np.unique(named))
-    if n_merged >= MIN_GROUPS or n_named < MIN_GROUPS:
-        return merged
-    warnings.warn(
-        f"The same samples were measured in several of the {n_named} groups, so no group can be held out without "
-        "its samples being fitted too. Samples are held out instead: the error is for new samples in these groups.",
-        UserWarning,
-        stacklevel=2,
-    )
-    return samples
-
-
-def _came_centred(rows: Labelled) -> bool:
-    """Whether wide rows sum to zero. Each is then minus the sum of the rest, unless the rest are centred anew."""
-    total = np.einsum("i,ij", rows.weights, rows.X)
-    by_chance = np.square(rows.weights) @ np.vecdot(rows.X, rows.X)
-    return bool(2 * rows.X.shape[1] >= len(rows.y) and total @ total < 1e-4 * by_chance)
+def groups_by_size(groups: IntArray) -> list[IntArray]:
+    """For each size above 1, the rows of the groups of that size, with shape (groups, size)."""
+    counts = np.bincount(groups)
+    if counts.max() == 1:
+        return []
+    order = np.argsort(groups, kind="stable")
+    sizes = counts[groups[order]]
+    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes[sizes > 1])]

@@ -18,8 +18,8 @@ def is_sparse(block: Block) -> bool:
 
 
 def block_rows(n_features: int) -> int:
-    """Rows to handle at a time: about 8 MB, but enough for efficient products when rows are long."""
-    return max(2**20 // n_features, min(128, 2**24 // n_features), 1)
+    """Rows to handle at a time: about 8 MB, but enough for efficient products if rows are long."""
+    return max(2**20 // max(n_features, 1), min(128, 2**24 // max(n_features, 1)), 1)
 
 
 def dense(block: Block) -> FloatArray:
@@ -31,8 +31,14 @@ def split_rows(block: Block) -> Iterator[Block]:
     return (block[start : start + step] for start in range(0, block.shape[0], step))
 
 
+def split_columns(X: FloatArray) -> list[slice]:
+    """Runs of columns that are small enough to copy. There is at least one."""
+    step = block_rows(max(len(X), 1))
+    return [slice(start, start + step) for start in range(0, max(X.shape[1], 1), step)]
+
+
 class Pool:
-    """Keeps the rows while they are smaller than their p x p scatter matrix, and that matrix after.
+    """Keeps the rows while they are smaller than their p x p scatter matrix, and then only that.
 
     `borrowed` says that the blocks are views of the caller's array, which cost nothing to keep.
     """
@@ -52,6 +58,10 @@ class Pool:
             stored += block.size
             if stored > p * p and (p <= _CHEAP_SCATTER or not borrowed):
                 self._fold()
+
+    @classmethod
+    def of(cls, X: FloatArray) -> "Pool":
+        return cls([X], X[0], borrowed=True)
 
     def _add_powers(self, block: Block) -> None:
         if is_sparse(block):

@@ -1,151 +1,199 @@
-"""Labelled rows that measure one sample. Held out apart, each would predict its twin and flatter the error."""
+"""What counts as a replicate: rows so alike that, held out apart, each would predict the other.
 
-import math
+docs/uncertainty.md explains the three signs: equal labels, a gap in the distances, and new rows
+that lie farther off than the labelled rows do from each other.
+"""
+
 from collections.abc import Iterator
 
 import numpy as np
 
-from selftrain.checks import BoolArray, FloatArray, IntArray
+from selftrain.checks import FloatArray, IntArray
+from selftrain.learning.rows.repeats import link
+from selftrain.learning.rows.scales import standardise
+from selftrain.learning.rows.spectrum import find_band
 
-_MAX_NEIGHBOURS = 64  # so up to this many scans of a sample are found by their nearness alone
-_WINDOW = 512  # rows compared at a time
-_MIN_DISTINCT_LABELS = 12
-_TIMES_CHANCE = 4
-_MIN_SPECTRUM, _MAX_ROUGHNESS = (
-    24,
-    0.2,
-)  # columns, and the mean squared step between them once standardised
-_GAP_IF_EQUAL, _GAP_IF_UNEQUAL = (
-    0.5,
-    0.25,
-)  # distance within a set over distance to the next row, by its labels
-
-
-def find_repeats(X: FloatArray) -> IntArray | None:
-    """Number the rows in order of appearance, giving copies of one measurement the same number.
-
-    None if the columns take so few values that equal rows are expected by chance. New rows will then
-    equal old ones too, so equality is no sign of a copy.
-    """
-    n = len(X)
-    # Equal rows have equal sums, and sums are quick. Only rows that tie need a closer look.
-    _, tie, tie_sizes = np.unique(X.sum(axis=1), return_inverse=True, return_counts=True)
-    twin = np.arange(n)
-    seen: dict[bytes, int] = {}
-    for row in np.flatnonzero(tie_sizes[tie] > 1).tolist():
-        twin[row] = seen.setdefault((X[row] + 0.0).tobytes(), row)  # adding 0 turns -0 into 0
-    distinct, index = np.unique(twin, return_inverse=True)
-    if len(distinct) == n:
-        return index
-    chance_pairs = math.comb(n if len(distinct) < 3 else len(distinct), 2) * 1.0
-    for column in X.T:
-        chance_pairs *= np.square(np.unique(column, return_counts=True)[1] / n).sum()
-        if chance_pairs < 1:
-            return index
-    return None
-
-
-def find_replicates(X: FloatArray, labels: FloatArray) -> IntArray:
-    """Number the rows, giving near-copies the same number. `labels` has a column for each target.
-
-    docs/uncertainty.md states the two rules. Only rows with similar labels can leak, so each row is
-    compared with those next to it in the order of the labels, and the cost is linear in the rows.
-    """
-    samples: IntArray = np.arange(len(X))
-    for features in likenesses(X) if len(X) >= 6 else []:
-        samples = merge_groups(samples, _find_in(features, labels))
-    return samples
+N_PROBES = 100  # Rows whose distances stand for all. More would catch rarer replicates, slowly.
+MIN_NEW_ROWS = 10  # Fewer say too little about how far off new rows are.
+_MAX_NEIGHBOURS = 64  # Up to this many scans of one sample are found.
+_LABEL_WINDOW, _TREE_WINDOW = 512, 3000  # Rows compared at a time, which keeps the cost linear.
+# Equal labels are a sign only if the target has this many values, and if near rows share one this
+# many times as often as chance would have it. Lower limits would take scores for replicates.
+_MIN_DISTINCT_LABELS, _TIMES_CHANCE = 12, 4
+# The height of one merge of the tree over that of the merge before it. Real sets without replicates
+# reach about 1.35, and replicates with 60% noise start near 1.7. Only repeated scans reach 4.
+_GAP, _WIDE_GAP = 1.5, 4.0
+# With fewer clusters, each is more likely a kind of sample that new rows share, and holding it out
+# would overstate the error. So is a cluster of many rows.
+_MIN_CLUSTERS, _MAX_SCANS = 10, 16
+_Z_FARTHER = 3.09  # A one-sided test at 0.001, so that random splits are nearly never cut.
 
 
 def likenesses(X: FloatArray) -> Iterator[FloatArray]:
-    """The forms in which scans of one sample are near each other: standardised and, for spectra, as shapes."""
-    yield (standard := _standardised(X))
-    if X.shape[1] >= _MIN_SPECTRUM and np.square(np.diff(standard[:100])).mean() < _MAX_ROUGHNESS:
-        # Packing a sample again tilts, shifts and scales its spectrum, often by more than samples differ.
-        trends = np.linalg.qr(np.vander(np.linspace(-1, 1, X.shape[1]), 2)).Q
-        shapes = X - X @ trends @ trends.T
-        yield _standardised(
-            shapes / np.maximum(np.linalg.norm(shapes, axis=1, keepdims=True), 1e-300)
-        )
+    """The forms in which scans of one sample are near: standardised and, for spectra, as shapes."""
+    yield standardise(X)
+    start, stop = find_band(X)
+    if stop:
+        # Packing a sample again tilts, shifts and scales its spectrum, often by more than samples
+        # differ from each other.
+        band = X[:, start:stop]
+        trends = np.linalg.qr(np.vander(np.linspace(-1, 1, stop - start), 2)).Q
+        shapes = band - band @ trends @ trends.T
+        sizes = np.linalg.norm(shapes, axis=1, keepdims=True)
+        yield standardise(shapes / np.maximum(sizes, 1e-300))
 
 
-def _standardised(X: FloatArray) -> FloatArray:
-    spreads = X.std(axis=0)
-    return np.asarray(
-        (X - X.mean(axis=0)) / np.where(spreads > 1e-13 * np.abs(X[0]), spreads, np.inf)
-    )
-
-
-def _find_in(X: FloatArray, labels: FloatArray) -> IntArray:
-    order = np.lexsort(labels.T[::-1])
-    label_numbers = np.unique(labels, axis=0, return_inverse=True)[1].ravel()
-    samples: IntArray = np.arange(len(X))
-    for start in range(0, max(len(X) - _MAX_NEIGHBOURS, 1), _WINDOW - _MAX_NEIGHBOURS):
-        window = order[start : start + _WINDOW]
-        neighbours, distances = nearest(X[window])
-        numbers = label_numbers[window]
-        all_equal = np.logical_and.accumulate(numbers[neighbours] == numbers[:, None], axis=1)
-        n_joined = np.maximum(
-            _nearer_than_other_labels(numbers, all_equal),
-            find_near_copies(distances, all_equal[:, :-1]),
-        )
-        rows, places = np.nonzero(np.arange(neighbours.shape[1]) < n_joined[:, None])
-        samples = _link(samples, window[rows], window[neighbours[rows, places]])
-    return samples
+def distances(rows: FloatArray, others: FloatArray) -> FloatArray:
+    """Between centred rows. What is only rounding error becomes 0."""
+    lengths, other_lengths = np.vecdot(rows, rows), np.vecdot(others, others)
+    squares = rows @ others.T
+    squares *= -2
+    squares += lengths[:, None]
+    squares += other_lengths
+    squares[squares < 1e-13 * other_lengths.max(initial=0)] = 0
+    return np.asarray(np.sqrt(squares, out=squares))
 
 
 def nearest(X: FloatArray) -> tuple[IntArray, FloatArray]:
-    """Each row's nearest other rows, in order, and their distances. A sample has at most a third of the rows."""
+    """Each row's nearest other rows in order, up to a third of all, and their distances."""
     n_neighbours = max(min(_MAX_NEIGHBOURS, len(X) // 3), 1)
-    gram = X @ X.T
-    lengths = gram.diagonal()
-    squares = lengths[:, None] + lengths - 2 * gram
-    squares[squares < 1e-14 * lengths.max()] = 0  # rounding error
-    np.fill_diagonal(squares, np.inf)
-    neighbours = np.argpartition(squares, n_neighbours - 1)[:, :n_neighbours]
-    neighbours = np.take_along_axis(
-        neighbours, np.argsort(np.take_along_axis(squares, neighbours, axis=1)), axis=1
-    )
-    return neighbours, np.sqrt(np.take_along_axis(squares, neighbours, axis=1))
+    apart = distances(X, X)
+    np.fill_diagonal(apart, np.inf)
+    neighbours = np.argpartition(apart, n_neighbours - 1)[:, :n_neighbours]
+    order = np.argsort(np.take_along_axis(apart, neighbours, axis=1))
+    neighbours = np.take_along_axis(neighbours, order, axis=1)
+    return neighbours, np.take_along_axis(apart, neighbours, axis=1)
 
 
-def _nearer_than_other_labels(label_numbers: IntArray, all_equal: BoolArray) -> IntArray:
-    """How many of each row's nearest rows share its label, where that can be no coincidence."""
-    n = len(label_numbers)
-    _, index, counts = np.unique(label_numbers, return_inverse=True, return_counts=True)
+def by_equal_labels(X: FloatArray, labels: FloatArray) -> IntArray:
+    """Number the rows, joining each to those nearer than any row with another label.
+
+    `labels` has a column for each target. Each row is compared with those next to it in the order
+    of the labels.
+    """
+    samples: IntArray = np.arange(len(X))
+    if len(np.unique(labels[:, 0])) == len(X):
+        return samples
+    order = np.lexsort(labels.T[::-1])
+    label_numbers = np.unique(labels, axis=0, return_inverse=True)[1].ravel()
+    for start in range(0, max(len(X) - _MAX_NEIGHBOURS, 1), _LABEL_WINDOW - _MAX_NEIGHBOURS):
+        window = order[start : start + _LABEL_WINDOW]
+        rows, partners = _nearest_with_equal_labels(X[window], label_numbers[window])
+        samples = link(samples, window[rows], window[partners])
+    return samples
+
+
+def _nearest_with_equal_labels(X: FloatArray, labels: IntArray) -> tuple[IntArray, IntArray]:
+    n = len(labels)
+    _, index, counts = np.unique(labels, return_inverse=True, return_counts=True)
     n_sharing = counts[index]
-    is_rare = (n_sharing <= max(4, n / 10)) & (len(counts) >= min(_MIN_DISTINCT_LABELS, n / 4))
-    n_equal = all_equal.sum(axis=1) * is_rare
-    by_chance = (n_sharing[is_rare] - 1).sum() / (n - 1)
-    return np.asarray(n_equal * (np.count_nonzero(n_equal) > _TIMES_CHANCE * by_chance))
+    has_many_values = len(counts) >= min(_MIN_DISTINCT_LABELS, n / 4)
+    telling = np.flatnonzero((n_sharing > 1) & (n_sharing <= max(4, n / 10)) & has_many_values)
+    apart = distances(X[telling], X)
+    to_other_label = apart.min(axis=1, where=labels[telling, None] != labels, initial=np.inf)
+    is_joined = (apart < to_other_label[:, None]) & (telling[:, None] != np.arange(n))
+    by_chance = (n_sharing[telling] - 1).sum() / (n - 1)
+    if is_joined.any(axis=1).sum() <= _TIMES_CHANCE * by_chance:
+        is_joined[:] = False
+    rows, partners = np.nonzero(is_joined)
+    return telling[rows], partners
 
 
-def find_near_copies(distances: FloatArray, labels_are_equal: BoolArray | bool = False) -> IntArray:
-    """How many of each row's nearest rows come before a wide gap, if many rows have such a gap."""
-    limits = np.where(labels_are_equal, _GAP_IF_EQUAL, _GAP_IF_UNEQUAL) * distances[:, 1:]
-    # Rows at no distance are for `find_repeats` to judge.
-    is_gap = (distances[:, :-1] < limits) & (distances[:, :-1] > 0)
-    n_before = count_before_gap(is_gap)
-    return np.asarray(n_before * (np.count_nonzero(n_before) > len(distances) / 2))
+def by_gap(X: FloatArray, order: IntArray, *, wide_only: bool) -> IntArray:
+    """Number the rows by cutting their tree at its largest gap, if it has one.
+
+    Too many rows for one tree are taken in runs of `order`, which should put like rows together.
+    """
+    # With very few columns, the distances have gaps by chance.
+    needed = (_WIDE_GAP if wide_only else _GAP) ** max(1, 4 / max(X.shape[1], 1))
+    clusters: IntArray = np.arange(len(X))
+    if len(X) < 4 or not _may_have_gaps(X):
+        return clusters
+    for window in _windows(order):
+        tree, n = _tree(X[window]), len(window)
+        below, above = tree[:-1, 2], tree[1:, 2]
+        ratios = np.divide(above, below, out=np.zeros(n - 2), where=below > 0)
+        n_left = n - 1 - np.arange(n - 2)
+        is_scans = (n_left >= 3) & (n_left * _MAX_SCANS >= n) & (ratios > _WIDE_GAP)
+        is_allowed = (n_left <= 0.75 * n) & ((n_left >= _MIN_CLUSTERS) | is_scans)
+        if (ratios * is_allowed).max() > needed:
+            cut = _cut(tree, below[np.argmax(ratios * is_allowed)])
+            clusters[window] = clusters.max() + 1 + cut
+    return np.unique(clusters, return_inverse=True)[1]
 
 
-def count_before_gap(is_gap: BoolArray) -> IntArray:
-    """How many of each row's neighbours come before its last gap. `is_gap` marks those that one follows."""
-    return np.asarray((is_gap * np.arange(1, is_gap.shape[1] + 1)).max(axis=1, initial=0))
+def _may_have_gaps(X: FloatArray) -> bool:
+    """A quick look, which spares most tables the tree: do many rows have a few near neighbours?"""
+    apart = np.sort(distances(X[_probes(len(X))], X))[:, 1 : _MAX_NEIGHBOURS + 2]
+    return bool((apart[:, 1:] > 1.2 * apart[:, :-1]).any(axis=1).mean() > 0.25)
 
 
-def merge_groups(first: IntArray, second: IntArray) -> IntArray:
-    """Number the rows so that two which share a group in either numbering share one in the result."""
-    _, leaders, index = np.unique(second, return_index=True, return_inverse=True)
-    return _link(first, np.arange(len(first)), leaders[index])
+def as_far_as_new_rows(
+    X: FloatArray, new: FloatArray, groups: IntArray, order: IntArray
+) -> IntArray:
+    """`groups`, merged until a held-out row is as far from the fitted rows as `new` rows are.
+
+    They stay as they are if that is so already, or if no cut of the tree comes near it, as when
+    the new rows are from another instrument.
+    """
+    probes = _probes(len(X))
+    from_probes, wanted = distances(X[probes], X), distances(new, X).min(axis=1)
+    wanted = wanted[wanted > 0]  # A further record of a labelled row is no new row.
+
+    def held_out(trial: IntArray) -> FloatArray:
+        is_fitted = trial[probes, None] != trial
+        found: FloatArray = from_probes.min(axis=1, where=is_fitted, initial=np.inf)
+        return found[found > 0]
+
+    if groups.max() < _MIN_CLUSTERS or not _are_farther(wanted, held_out(groups)):
+        return groups
+    trees = [(window, _tree(X[window])) for window in _windows(order)]
+    heights = np.unique(np.concatenate([tree[:, 2] for _, tree in trees]))
+    best, least = groups, _mismatch(wanted, held_out(groups)) / 2
+    for height in heights[np.unique(np.linspace(0, len(heights) - 1, 200).astype(int))]:
+        trial = groups
+        for window, tree in trees:
+            cut = _cut(tree, height)
+            leaders = np.unique(cut, return_index=True)[1]
+            trial = link(trial, window, window[leaders[cut]])
+        if trial.max() + 1 < _MIN_CLUSTERS:
+            break
+        if (mismatch := _mismatch(wanted, held_out(trial))) < least:
+            best, least = trial, mismatch
+    return best
 
 
-def _link(groups: IntArray, rows: IntArray, partners: IntArray) -> IntArray:
-    """`groups`, renumbered from 0, once each of `rows` has joined its partner's group."""
-    from scipy.sparse import coo_array, csgraph
+def _are_farther(first: FloatArray, second: FloatArray) -> bool:
+    """Mann and Whitney's test. Distances that differ only by rounding are ties."""
+    n, m = len(first), len(second)
+    if min(n, m) < MIN_NEW_ROWS:
+        return False
+    lead = np.sign(np.log(first[:, None] / second).round(7)).sum() / 2
+    return bool(lead > _Z_FARTHER * np.sqrt(n * m * (n + m + 1) / 12))
 
-    size = int(groups.max()) + 1
-    links = coo_array((np.ones(len(rows)), (groups[rows], groups[partners])), shape=(size, size))
-    return np.unique(
-        csgraph.connected_components(links, directed=False)[1][groups], return_inverse=True
-    )[1]
+
+def _mismatch(first: FloatArray, second: FloatArray) -> float:
+    """The Wasserstein distance between two samples."""
+    shares = np.linspace(0.025, 0.975, 20)
+    return float(np.abs(np.quantile(first, shares) - np.quantile(second, shares)).mean())
+
+
+def _probes(n_rows: int) -> IntArray:
+    return np.random.default_rng(0).permutation(n_rows)[:N_PROBES]
+
+
+def _windows(order: IntArray) -> list[IntArray]:
+    return np.array_split(order, 1 + len(order) // _TREE_WINDOW)
+
+
+def _tree(X: FloatArray) -> FloatArray:
+    """The merges of average linkage. The third column has their heights."""
+    from scipy.cluster.hierarchy import linkage
+
+    return np.asarray(linkage(distances(X, X)[~np.tri(len(X), dtype=bool)], "average"))
+
+
+def _cut(tree: FloatArray, height: float) -> IntArray:
+    from scipy.cluster.hierarchy import fcluster
+
+    return np.asarray(fcluster(tree, height, "distance") - 1)

@@ -9,26 +9,29 @@ from selftrain.learning.rows.pool import Block, dense, split_rows
 
 
 class Sample:
-    """Keeps up to `size` rows, in order. Which ones depends on their positions alone, and not on the blocks."""
+    """Keeps up to `size` rows, in order.
+
+    Each row draws a random key, and those with the lowest keys stay. So which rows are kept
+    depends on their positions alone, and not on the blocks that they came in.
+    """
 
     def __init__(self, size: int, n_features: int) -> None:
         self.n_seen = 0
-        self._size = size
-        self._rng = np.random.default_rng(
-            0
-        )  # an even stride could fall in step with a pattern in the rows
-        self._rows, self._keys = [np.zeros((0, n_features))], np.zeros(0)
-        self._highest_key = 1.0
+        self._size, self._n_features = size, n_features
+        # An even stride could fall in step with a pattern in the rows.
+        self._rng = np.random.default_rng(0)
+        self._parts: list[tuple[FloatArray, Block]] = []  # keys, and rows in their own type
+        self._n_kept, self._highest_key = 0, 1.0
 
     def add(self, blocks: Iterable[Block]) -> None:
         for block in blocks:
             for part in split_rows(block):
                 keys = self._rng.random(part.shape[0])
                 kept = np.flatnonzero(keys <= self._highest_key)
-                self._rows.append(dense(part[kept]))
-                self._keys = np.append(self._keys, keys[kept])
+                self._parts.append((keys[kept], part[kept]))
                 self.n_seen += part.shape[0]
-                if len(self._keys) > 1.5 * self._size:
+                self._n_kept += len(kept)
+                if self._n_kept > 1.25 * self._size:
                     self._thin()
 
     def watch(self, blocks: Iterable[Block]) -> Iterator[Block]:
@@ -37,15 +40,22 @@ class Sample:
             self.add([block])
             yield block
 
-    @property
     def rows(self) -> FloatArray:
+        """A new matrix of the rows."""
         self._thin()
-        return self._rows[0]
+        rows, start = np.empty((self._n_kept, self._n_features)), 0
+        for keys, part in self._parts:
+            rows[start : start + len(keys)] = dense(part)
+            start += len(keys)
+        return rows
 
     def _thin(self) -> None:
-        rows = self._rows[0] if len(self._rows) == 1 else np.concatenate(self._rows)
-        if len(rows) > self._size:
-            kept = np.sort(np.argsort(self._keys)[: self._size])
-            rows, self._keys = rows[kept], self._keys[kept]
-            self._highest_key = self._keys.max()
-        self._rows = [rows]
+        if self._n_kept <= self._size:
+            return
+        all_keys = np.concatenate([keys for keys, _ in self._parts])
+        self._highest_key = np.partition(all_keys, self._size - 1)[self._size - 1]
+        for index, (keys, part) in enumerate(self._parts):  # in place, so as to free each in turn
+            kept = np.flatnonzero(keys <= self._highest_key)
+            self._parts[index] = keys[kept], part[kept]
+        self._parts = [(keys, part) for keys, part in self._parts if len(keys)]
+        self._n_kept = sum(len(keys) for keys, _ in self._parts)

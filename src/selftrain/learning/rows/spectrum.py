@@ -6,15 +6,34 @@ from selftrain.checks import FloatArray
 
 # Fewer smooth columns are more often a few related measurements, and too short for a derivative.
 MIN_BAND = 24
-# The variance of the difference of neighbouring standardised columns. It is 2 for unrelated columns.
+# The variance of the difference of neighbouring standardised columns. It is 2 for unrelated ones.
 # A higher limit admits noisier spectra, but also descriptors that happen to be listed by family.
 _MAX_ROUGHNESS = 0.1
-_ROWS_TO_JUDGE = 300  # more rows only cost time
+_ROWS_TO_JUDGE = 300  # More rows only cost time.
+_N_PROBED = 100  # Pairs of neighbours that are tried first, so as to pass over other data quickly.
+
+
+def rows_to_judge(X: FloatArray) -> FloatArray:
+    return X[:: 1 + len(X) // _ROWS_TO_JUDGE]
 
 
 def find_band(X: FloatArray) -> tuple[int, int]:
     """The start and stop of the columns that form a smooth curve, or (0, 0). `X` may hold NaN."""
-    rows = X[:: 1 + len(X) // _ROWS_TO_JUDGE]
+    rows, n_columns = rows_to_judge(X), X.shape[1]
+    if n_columns <= MIN_BAND:
+        return 0, 0
+    probed = np.linspace(0, n_columns - 2, min(_N_PROBED, n_columns - 1)).astype(int)
+    pairs = np.column_stack([probed, probed + 1]).ravel()
+    if _follows_smoothly(rows[:, pairs])[::2].mean() < 0.25:
+        return 0, 0
+    smooth = np.flatnonzero(_follows_smoothly(rows))
+    if len(smooth) < max(MIN_BAND, n_columns / 2):
+        return 0, 0
+    return int(smooth[0]), int(smooth[-1]) + 2
+
+
+def _follows_smoothly(rows: FloatArray) -> FloatArray:
+    """Whether each column after the first is nearly equal to the one before it."""
     known = ~np.isnan(rows)
     counts = np.maximum(known.sum(axis=0), 1)
     centred = np.where(known, rows - np.nansum(rows, axis=0) / counts, 0)
@@ -22,9 +41,6 @@ def find_band(X: FloatArray) -> tuple[int, int]:
     both = known[:, 1:] & known[:, :-1]
     steps = np.diff(centred / np.where(stds > 0, stds, 1)) * both
     is_smooth = np.square(steps).sum(axis=0) < _MAX_ROUGHNESS * both.sum(axis=0)
-    # Linked markers and fingerprint bits resemble their neighbours too, but take two or three values.
+    # Linked markers and fingerprint bits resemble their neighbours too, but take few values.
     is_continuous = np.count_nonzero(np.diff(np.sort(rows, axis=0), axis=0) > 0, axis=0) >= 3
-    smooth = np.flatnonzero(is_smooth & is_continuous[1:])
-    if len(smooth) < max(MIN_BAND, X.shape[1] / 2):
-        return 0, 0
-    return int(smooth[0]), int(smooth[-1]) + 2
+    return np.asarray(is_smooth & is_continuous[1:])

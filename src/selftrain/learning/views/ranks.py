@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from selftrain.checks import FloatArray
+from selftrain.learning.rows.pool import split_columns
+from selftrain.learning.rows.scales import column_quantiles
 from selftrain.learning.views.view import CURVED, LINEAR, View
 
-_N_QUANTILES = 33
+_N_QUANTILES = 33  # Each costs a pass over the rows, and finer ranks are lost in a label's noise.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,8 @@ class Rank:
 
 def rank_views(X: FloatArray) -> list[View]:
     """Unless no column has over three values, as with genotypes, whose ranks say nothing new."""
-    quantiles = np.sort(X, axis=0)[np.linspace(0, len(X) - 1, _N_QUANTILES).round().astype(int)]
+    shares = np.linspace(0, 1, _N_QUANTILES).tolist()
+    quantiles = np.hstack([column_quantiles(X[:, part], shares) for part in split_columns(X)])
     if np.count_nonzero(np.diff(quantiles, axis=0), axis=0).max(initial=0) < 3:
         return []
-    return [View("ranks", (Rank(quantiles),), LINEAR + CURVED)]
+    return [View("ranks", (Rank(np.ascontiguousarray(quantiles)),), LINEAR + CURVED)]
