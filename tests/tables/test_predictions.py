@@ -10,10 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from table_files import saved, spectra
 
 import selftrain as st
-from selftrain.learning.judging.error import ErrorEstimate
-from selftrain.learning.judging.intervals import Calibration
-from selftrain.learning.model import Model, Target
-from selftrain.learning.rows.columns import Columns
+from selftrain.saved import schema, version_1
 from selftrain.tables.formats import text
 from selftrain.tables.new_rows import read_labelled_rows
 from selftrain.tables.predictions import write_predictions
@@ -22,9 +19,12 @@ pytestmark = pytest.mark.usefixtures("scratch_folder")
 
 
 def summing(*features):
-    error = ErrorEstimate(1, 1, 1, 1, 1, 1, np.ones(20), 20, 0)
-    target = Target(error, Calibration(np.ones(20), 20), None, None, coef=np.ones(len(features)))
-    return st.SavedModel(Columns(list(features)), ["y"], ["id"], Model([target]))
+    """A linear model that knows no rows, with intervals of one to each side."""
+    names = "mse", "standard_error", "ridge_mse", "ridge_standard_error", "gain_standard_error"
+    error = dict.fromkeys(names, 1) | {"residuals": [1] * 20, "n_groups": 20, "n_unlabelled": 0}
+    target = {"name": "y", "coef": [1] * len(features), "intercept": 0, "error": error}
+    content = {"features": features, "id_columns": ["id"], "targets": [target]}
+    return st.SavedModel(schema.read(version_1.migrate(content)))
 
 
 def fitted(frame, estimator=None, targets=("y",)):

@@ -75,9 +75,7 @@ def fit_targets(
             calibration, variances[index] = calibrate(
                 error.residuals, held.model[rows.given_index], own, rows.given_groups, factors
             )
-            familiarity = Familiarity.of(
-                held.variances[~np.isnan(held.variances)], fitted.novelties
-            )
+            familiarity = Familiarity.of(held.variances, fitted.novelties, rows.y)
             targets[index] = Target(error, calibration, familiarity, fingerprints)
             view_weights[index] = held.view_weights
             _warn_of_suspects(error.suspect, index if n_targets > 1 else None)

@@ -103,10 +103,9 @@ class PenaltyAverage:
         """The evidence takes rows to be independent, so it is given the groups' means."""
         rows, distinct, (left, squares, _) = self._rows, self._path.rows, self._path.basis
         means, merged = rows.group_means, distinct.merge_scaled(left, distinct.groups)
+        basis = Basis(merged, squares, ())  # If each group is one row, only their order differs.
         if distinct.is_grouped:
             basis = decompose(merged * np.sqrt(squares), means)
-        else:  # Each group is one row of the basis, so only their order differs.
-            basis = Basis(merged, squares, ())
         path, records = RidgePath(means, basis, self._path.penalties), Records.of(means)
         labels = rows.merge_scaled(scaled, rows.groups)
         fit = regress(path, records, distinct.merge_scaled(self._added, distinct.groups), labels)

@@ -15,8 +15,8 @@ from selftrain.learning.rows.scales import standardise
 # alarm over differences that are too small to matter.
 _MAX_LABELLED, _MAX_UNLABELLED = 100, 160
 # A firm ridge sees labels that were chosen by value, or from the middle of the rows. A slight one
-# sees a faint but consistent difference, such as that between two instruments.
-_RIDGES = [("local", 1.0), ("linear", 1e-5)]
+# sees a faint difference in the mean or the spread, such as that between two instruments.
+_FIRM_RIDGE, _SLIGHT_RIDGE = 1.0, 1e-5
 _N_SHUFFLES = 300  # The real split must beat them all, so about one alarm in 300 is false.
 
 
@@ -28,9 +28,10 @@ class Familiarity:
     novelty: float
 
     @classmethod
-    def of(cls, variances: FloatArray, novelties: FloatArray) -> "Familiarity":
+    def of(cls, variances: FloatArray, novelties: FloatArray, labels: FloatArray) -> "Familiarity":
         """From the values of the held-out labelled rows."""
-        return cls(_limit(variances), _limit(novelties))
+        rounding = 1e-10 * float(labels.var())  # Labels without noise leave no other variance.
+        return cls(max(_limit(variances[~np.isnan(variances)]), rounding), _limit(novelties))
 
     def is_beyond(self, variances: FloatArray, novelties: FloatArray) -> BoolArray:
         return (variances > self.variance) | (novelties > self.novelty)
@@ -62,20 +63,29 @@ def is_fair_sample(rows: Labelled, unlabelled: FloatArray) -> bool:
     kinds = np.where(np.arange(kept.sum()) < n_labelled, 1.0, 0.0)
     kinds -= kinds.mean()
     splits = np.vstack([kinds, rng.permuted(np.tile(kinds, (_N_SHUFFLES, 1)), axis=1)])
-    unit = own.median_squared_distance
-    skills = np.array([_skills(own.gram(kernel, unit), ridge, splits) for kernel, ridge in _RIDGES])
+    curved = _precision(own.gram("local", own.median_squared_distance), _FIRM_RIDGE)
+    linear = _precision(own.products, _SLIGHT_RIDGE)
+    # The map to fitted values holds the rows' products once every direction has the same variance.
+    whitened = np.eye(len(linear)) - linear
+    spreads = _precision(np.square(whitened), _FIRM_RIDGE)
+    skills = np.array([_skills(precision, splits) for precision in (curved, linear, spreads)])
     skills -= skills[:, 1:].mean(axis=1, keepdims=True)
     best = (skills / np.maximum(skills[:, 1:].std(axis=1, keepdims=True), 1e-9)).max(axis=0)
     return bool(best[0] <= best[1:].max() + 1e-6)
 
 
-def _skills(gram: FloatArray, ridge: float, splits: FloatArray) -> FloatArray:
+def _precision(gram: FloatArray, ridge: float) -> FloatArray:
+    """The map from labels to ridge's residuals. `ridge` is in units of the kernel's variance."""
+    penalty = ridge * (gram.diagonal().mean() - gram.mean()) or 1.0
+    return np.asarray(np.linalg.inv(gram / penalty + np.eye(len(gram))))
+
+
+def _skills(precision: FloatArray, splits: FloatArray) -> FloatArray:
     """How each row of `splits` correlates with its own leave-one-out predictions."""
-    variance = gram.diagonal().mean() - gram.mean()
-    precision = np.linalg.inv(gram + ridge * (variance or 1.0) * np.eye(len(gram)))
     held_out = splits - splits @ precision / precision.diagonal()
     held_out -= held_out.mean(axis=1, keepdims=True)
-    return np.vecdot(splits, held_out) / np.maximum(np.linalg.norm(held_out, axis=1), 1e-6)
+    sizes = np.maximum(np.linalg.norm(held_out, axis=1), 1e-6)
+    return np.asarray(np.vecdot(splits, held_out) / sizes)
 
 
 def _without_twins(distances: FloatArray, n_labelled: int) -> BoolArray:

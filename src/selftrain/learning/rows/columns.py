@@ -178,7 +178,7 @@ def _times_as_seconds(column: "pd.Series[Any]") -> "pd.Series[Any]":
 
     What the values are decides, and not how they are stored, so NumPy, Arrow and Python agree.
     """
-    if not (isinstance(column.dtype, np.dtype) or isinstance(column.dtype, pd.DatetimeTZDtype)):
+    if not isinstance(column.dtype, np.dtype | pd.DatetimeTZDtype):
         column = column.astype(object).where(column.notna(), None)
     kind = types.infer_dtype(column.dropna())
     if kind == "period":

@@ -32,6 +32,7 @@ def find_band(X: FloatArray) -> tuple[int, int]:
     return int(smooth[0]), int(smooth[-1]) + 2
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A column with huge values is simply not smooth.
 def _follows_smoothly(rows: FloatArray) -> FloatArray:
     """Whether each column after the first is nearly equal to the one before it."""
     known = ~np.isnan(rows)
