@@ -1,5 +1,6 @@
 """Ridge and minimum-norm fits: through the Gram matrix where that is accurate, else by SVD."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,11 @@ from selftrain.checks import FloatArray, check_floats, check_number
 
 # A Gram matrix loses about 1e-16 times its condition number, and results are promised to 1e-6.
 MAX_CONDITION = 1e8
-_PANEL = 64
+# Projecting in single precision loses about 1e-7 times the root of the condition number. A higher
+# limit would speed up more designs, and keep fewer than five digits.
+_MAX_CONDITION_IN_SINGLE = 1e6
+_SINGLE_RANGE = 1e12  # the product of three such numbers still fits in single precision
+_PANEL = 64  # rows; a wider panel wastes arithmetic on its inverse, and a narrower one wastes calls
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -30,13 +35,16 @@ def svd_factors(X: FloatArray) -> Factors:
 
 
 class RidgeSolver:
-    """Minimises ``|y - Xb|^2 + penalty |b|^2`` for many y. A penalty of 0 gives the minimum norm."""
+    """Minimises ``|y - Xb|^2 + penalty |b|^2`` for many y. With no penalty, b is the shortest."""
 
     def __init__(self, X: FloatArray, penalty: float) -> None:
         self._X, self._wide = X, X.shape[0] <= X.shape[1]
-        gram = X @ X.T if self._wide else X.T @ X
-        gram.flat[:: len(gram) + 1] += penalty
-        self._lower = accurate_cholesky(gram)
+        self._gram = X @ X.T if self._wide else X.T @ X
+        diagonal = np.einsum("ii->i", self._gram)
+        unpenalised = diagonal.copy()
+        diagonal += penalty
+        self._lower, self._condition = _cholesky_and_condition(self._gram)
+        diagonal[:] = unpenalised
         if self._lower is None:
             self._left, squares, axes = svd_factors(X)
             self._right = axes / (squares + penalty)
@@ -48,30 +56,55 @@ class RidgeSolver:
             return np.asarray(self._X.T @ _cholesky_solve(self._lower, y))
         return _cholesky_solve(self._lower, self._X.T @ y)
 
+    def refit(self, teachers: FloatArray, *, roughly: bool = False) -> FloatArray:
+        """The fit to the labels ``X @ teachers``, for each column.
+
+        With `roughly`, five digits suffice. A wide design then works in single precision wherever
+        that keeps them, which takes half the time.
+        """
+        if self._lower is None:
+            return self.solve(self._X @ teachers)
+        if not self._wide:
+            return _cholesky_solve(self._lower, self._gram @ teachers)
+        sizes = self._lower.diagonal().max(), np.abs(teachers).max(initial=0)
+        in_range = all(1 / _SINGLE_RANGE < size < _SINGLE_RANGE for size in sizes)
+        is_single = roughly and in_range and self._condition < _MAX_CONDITION_IN_SINGLE
+        precision: type = np.float32 if is_single else np.float64
+        X: FloatArray = np.asarray(self._X, precision)
+        lower: FloatArray = np.asarray(self._lower, precision)
+        return np.asarray(X.T @ _cholesky_solve(lower, X @ np.asarray(teachers, precision)))
+
 
 def accurate_cholesky(gram: FloatArray) -> FloatArray | None:
     """The lower Cholesky factor, or None if `gram` is too ill conditioned for it."""
+    return _cholesky_and_condition(gram)[0]
+
+
+def _cholesky_and_condition(gram: FloatArray) -> tuple[FloatArray | None, float]:
     norm = np.abs(gram).sum(axis=0).max(initial=0)
     if not 0 < norm < np.inf:
-        return None
+        return None, math.inf
     try:
         lower = np.linalg.cholesky(gram.T)  # the same matrix, in LAPACK's order
     except np.linalg.LinAlgError:
-        return None
+        return None, math.inf
     inverse_condition, _ = scipy.linalg.lapack.dpocon(lower.T, norm)
-    return lower if inverse_condition > 1 / MAX_CONDITION else None
+    if not inverse_condition > 1 / MAX_CONDITION:
+        return None, math.inf
+    return lower, float(1 / inverse_condition)
 
 
 def _cholesky_solve(lower: FloatArray, values: FloatArray) -> FloatArray:
-    """Solve ``lower lower' x = values``. Many columns are substituted a panel of rows at a time, in NumPy.
+    """Solve ``lower lower' x = values``.
 
-    On those, SciPy's BLAS threads would fight with NumPy's, and a round would take over twice as long.
+    Many columns are substituted a panel of rows at a time, in NumPy. On those, SciPy's BLAS threads
+    would fight with NumPy's, and a round would take over twice as long.
     """
-    if values.ndim == 1:
+    if values.size == len(lower):
         return np.asarray(scipy.linalg.cho_solve((lower.T, False), values, check_finite=False))
     panels = [slice(start, start + _PANEL) for start in range(0, len(lower), _PANEL)]
     inverses = [np.linalg.inv(lower[panel, panel]) for panel in panels]
-    x = np.empty(values.shape)
+    x = np.empty(values.shape, lower.dtype)
     for panel, inverse in zip(panels, inverses, strict=True):
         x[panel] = inverse @ (values[panel] - lower[panel, : panel.start] @ x[: panel.start])
     for panel, inverse in zip(panels[::-1], inverses[::-1], strict=True):
@@ -104,7 +137,8 @@ def ridge_fit(X: ArrayLike, y: ArrayLike, ridge: float) -> FloatArray:
     rows, labels = check_floats("X", X, 2), check_floats("y", y, 1, 2)
     if len(rows) != len(labels) or not len(rows):
         raise ValueError(
-            f"X and y must have the same, positive number of rows; got {len(rows)} and {len(labels)}."
+            "X and y must have the same, positive number of rows; "
+            f"got {len(rows)} and {len(labels)}."
         )
     return RidgeSolver(rows, len(rows) * check_number("ridge", ridge)).solve(labels)
 

@@ -4,6 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import selftrain as st
+from selftrain.learning.fitting.rounds import Batch, self_train
+from selftrain.learning.rows.labelled import prepare_labelled
 
 PROMISED = 1e-6
 DESIGNS = [
@@ -38,6 +40,22 @@ def design(kind, rng):
 
 def assert_close(actual, expected):
     assert_allclose(actual, expected, rtol=0, atol=PROMISED * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("unit", [1, 1e30, 1e-30])
+@pytest.mark.parametrize("smallest", [1, 1e-5], ids=["well conditioned", "ill conditioned"])
+@pytest.mark.parametrize("n_rows", [70, 200], ids=["wide", "tall"])
+def test_rough_criteria_keep_five_digits_and_the_same_coefficients(n_rows, smallest, unit, rng):
+    mixing = np.geomspace(unit, unit * smallest, 90)[:, None] * rng.normal(size=(90, 90))
+    X, *later = (rng.normal(size=(n, 90)) @ mixing for n in (40, n_rows, n_rows))
+    rows = prepare_labelled(X, X[:, 0] / unit + rng.normal(size=40), fit_intercept=False)
+    batches = [Batch(later[0], 0.0), Batch(later[1], 50 * unit**2, -0.5, rng.normal(size=n_rows))]
+    exact, rough = (self_train(rows, np.zeros(1), batches, roughly=each) for each in (False, True))
+    assert_close(rough.coefs, exact.coefs)
+    assert_allclose(rough.surface.loo, exact.surface.loo, rtol=1e-5)
+    assert_allclose(rough.surface.igcv, exact.surface.igcv, rtol=1e-5)
+    labels = -0.5 * later[1] @ exact.coefs[0, 1] + batches[1].added_labels
+    assert_close(rough.coefs[0, 2], literal.fit(later[1], labels, 50 * unit**2))
 
 
 def test_known_fits():
@@ -158,10 +176,11 @@ def test_rows_that_are_equal_by_chance_are_not_repeats(rng):
 
 
 def test_copies_among_sparse_rows_are_still_found(rng):
+    # Several rows are empty, so equal by chance.
     X, y = (
         1.0 * (rng.random((60, 1000)) < 0.002),
         rng.normal(size=60),
-    )  # several rows are empty, so equal by chance
+    )
     assert st.SelfTrainingRegressorCV().fit(np.tile(X, (2, 1)), np.tile(y, 2)).error_.n_groups == 60
 
 

@@ -12,9 +12,13 @@ from selftrain.learning.rows.labelled import Labelled
 from selftrain.numerics.ridge import RidgeSolver
 from selftrain.parallel import stop_if_interrupted
 
+# A round that moves the teachers by less than this share is idle. Rounding in a Gram matrix of the
+# greatest allowed condition moves them by about a tenth of it.
+_LEAST_MOVE = 1e-7
+
 
 class Batch(NamedTuple):
-    """One round's rows. Their labels are ``teacher_weight`` times the teacher's, plus `added_labels`."""
+    """One round's rows, labelled by `teacher_weight` times the teacher, plus `added_labels`."""
 
     X: FloatArray
     penalty: float
@@ -59,7 +63,7 @@ class Paths:
 
 
 def student_batch(X: FloatArray, ridge: float, *, centre: bool) -> Batch:
-    """Centring leaves n - 1 dimensions. Keeping n - 1 rows that span them keeps the Gram matrix regular."""
+    """Centring leaves n - 1 dimensions, so n - 1 rows are kept, whose Gram matrix is regular."""
     n = len(X)
     if centre:
         X = X[1:] - X[0]
@@ -67,49 +71,53 @@ def student_batch(X: FloatArray, ridge: float, *, centre: bool) -> Batch:
     return Batch(X, n * ridge)
 
 
-def generations(carried: FloatArray, batches: Iterable[Batch]) -> Iterator[FloatArray]:
-    """Refit each column of `carried` round after round. Only the last receives the added labels."""
-    yield carried
+def generations(
+    coefs: FloatArray, basis: FloatArray, batches: Iterable[Batch], *, roughly: bool = False
+) -> Iterator[tuple[FloatArray, FloatArray]]:
+    """Refit each column of `coefs` round after round, and carry `basis` through the same map.
+
+    The basis holds changes to a teacher, so it receives none of the added labels.
+    """
+    yield coefs, basis
     for X, penalty, teacher_weight, added_labels in batches:
         stop_if_interrupted()
-        labels = X @ carried
+        solver = RidgeSolver(X, penalty)
+        coefs = solver.solve(teacher_weight * (X @ coefs) + np.reshape(added_labels, (-1, 1)))
         if teacher_weight != 1:
-            labels *= teacher_weight
-        labels[:, -1] += added_labels
-        carried = RidgeSolver(X, penalty).solve(labels)
-        yield carried
+            basis = np.multiply(teacher_weight, basis, dtype=np.float64)
+        basis = solver.refit(basis, roughly=roughly)
+        yield coefs, basis
 
 
-def self_train(rows: Labelled, ridges: FloatArray, batches: Iterable[Batch]) -> Paths:
+def self_train(
+    rows: Labelled, ridges: FloatArray, batches: Iterable[Batch], *, roughly: bool = False
+) -> Paths:
     """Run the rounds once, for all of the teacher's `ridges`.
 
     Later rounds are affine in the teacher, so carrying a basis of all possible teachers gives every
-    ridge and every held-out fit.
+    held-out fit. With `roughly`, the criteria keep only five digits, and take less time. The
+    coefficients are the same either way.
     """
     X, y, penalties = rows.scaled_X, rows.scaled_y[:, None], rows.weights.sum() * ridges
     teacher = RidgePath(rows, basis_of_features(X, rows, penalties.min()), penalties)
     left = teacher.basis.left
     # For a single wide fit, carrying one coefficient vector per label saves a product each round.
     per_label = len(ridges) == 1 and teacher.interpolates and not rows.is_grouped
-    basis = teacher.basis.coef(teacher.gains * left.T if per_label else np.eye(left.shape[1]))
+    start = teacher.basis.coef(teacher.gains * left.T if per_label else np.eye(left.shape[1]))
     weights = y if per_label else teacher.weights(y)[:, 0]
+    # An exact basis gives all ridges' coefficients, but for what the added labels contribute.
+    apart = start @ weights if roughly else np.zeros((len(start), 1))
     can_hold_out = rows.n_groups > rows.has_intercept and X.size > 0
     if can_hold_out:
         held_out, gcv_residuals = teacher.held_out(y)[:, 0], teacher.gcv_residuals(y)[:, 0]
 
-    coefs, igcv, loo, idle_rounds = [], [], [], []
-    previous = basis[:, :1]
-    for index, carried in enumerate(
-        generations(np.column_stack([basis, np.zeros(len(basis))]), batches)
-    ):
-        basis = carried[:, :-1]
-        coefs.append(basis @ weights + carried[:, -1:])
-        probe = basis.sum(axis=1)
-        if index and np.linalg.norm(probe - previous) < 1e-7 * np.linalg.norm(previous):
-            idle_rounds.append(index)
-        previous = probe
-
-        residuals = y - X @ coefs[-1]
+    path, igcv, loo, probes = [], [], [], []
+    rounds = generations(apart, start, batches, roughly=roughly)
+    for index, (apart, basis) in enumerate(rounds):
+        coefs = apart if roughly else basis @ weights + apart
+        path.append(coefs)
+        probes.append(basis.sum(axis=1, dtype=np.float64))
+        residuals = y - X @ coefs
         unknown = np.full(residuals.shape, np.nan)
         if not can_hold_out:
             igcv.append(unknown)
@@ -118,19 +126,20 @@ def self_train(rows: Labelled, ridges: FloatArray, batches: Iterable[Batch]) -> 
             igcv.append(unknown)
             loo.append(_recentre(rows, residuals + _group_influence(teacher, held_out, X @ basis)))
         else:
-            own = (
-                np.einsum("ij,ji->i", X, basis)[:, None]
-                if per_label
-                else _own_influence(teacher, basis, index)
-            )
+            if per_label:
+                own = np.einsum("ij,ji->i", X, basis)[:, None]
+            else:
+                own = _own_influence(teacher, basis, index)
             igcv.append((residuals + own.mean(axis=0) * gcv_residuals) * len(y) / rows.n_free)
             loo.append(_recentre(rows, residuals + own * held_out))
 
+    moves = np.linalg.norm(np.diff(probes, axis=0), axis=1)
+    is_idle = moves < _LEAST_MOVE * np.linalg.norm(probes, axis=1)[:-1]
+    idle_rounds = (1 + np.flatnonzero(is_idle)).tolist()
     igcv_residuals, loo_residuals = np.stack(igcv, axis=2), np.stack(loo, axis=2)
     surface = Surface(ridges, rows.mean_square(igcv_residuals), rows.mean_square(loo_residuals))
-    return Paths(
-        np.stack(coefs).transpose(2, 0, 1), igcv_residuals, loo_residuals, surface, idle_rounds
-    )
+    by_ridge = np.stack(path).transpose(2, 0, 1)
+    return Paths(by_ridge, igcv_residuals, loo_residuals, surface, idle_rounds)
 
 
 def _own_influence(teacher: RidgePath, basis: FloatArray, round_: int) -> FloatArray:
@@ -154,7 +163,7 @@ def _group_influence(teacher: RidgePath, held_out: FloatArray, scores: FloatArra
 
 
 def _recentre(rows: Labelled, residuals: FloatArray) -> FloatArray:
-    """Take the intercept from the other groups' means. For single rows this multiplies by n / (n - 1)."""
+    """Take the intercept from the other groups. For single rows, this multiplies by n / (n - 1)."""
     constant = rows.constant[:, None]
     shift = rows.sum_groups(constant * residuals) / (1 - rows.sum_groups(constant**2))
     return np.asarray(residuals + constant * shift[rows.groups])
@@ -189,7 +198,7 @@ def best_round(rows: Labelled, paths: Paths, criterion: str) -> BestRound:
 def _pick_best(
     rows: Labelled, criterion: FloatArray, held_out: FloatArray
 ) -> tuple[int, FloatArray]:
-    """The column whose `criterion` residuals are least, and held-out residuals that allow for the choice.
+    """The column with the least `criterion`, and held-out residuals that allow for that choice.
 
     Each group's residuals come from the column that the other groups would have picked.
     """

@@ -68,7 +68,7 @@ class _CriteriaSampler:
         batches = self._batches(rng)
         X, _, _, y = next(batches)
         rows = prepare_labelled(X, np.asarray(y), fit_intercept=False)
-        paths = self_train(rows, np.array([self.rounds[0].ridge]), batches)
+        paths = self_train(rows, np.array([self.rounds[0].ridge]), batches, roughly=True)
         noise = self.problem.noise_std**2
         risks = self.problem.risk(paths.coefs[0])
         return np.array([risks, paths.surface.igcv[0] - noise, paths.surface.loo[0] - noise])
@@ -96,12 +96,13 @@ def simulate_igcv(
 ) -> SimulatedCriteria:
     """Run the estimator's own code on explicit designs.
 
-    The criteria see only round 0's rows, so they estimate the risk under round 0's covariance.
+    The criteria see only round 0's rows, so they estimate the risk under round 0's covariance. They
+    are computed to five digits, which is far finer than their scatter between trials.
 
     Parameters
     ----------
     problem, schedule, n_trials, rng, rows, degrees_of_freedom, n_jobs, progress
-        As in `simulate_risk`, but `schedule` cannot be a list of fits.
+        As in `simulate_risk`, but `schedule` cannot be a list of fits, nor have hard labels.
 
     Returns
     -------
