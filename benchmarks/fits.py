@@ -1,12 +1,14 @@
 """Times lists of fits beside a NumPy loop. Usage: python benchmarks/fits.py [SECTION ...].
 
-The loop draws each set of rows once, and factorises each distinct system once. docs/speed.md describes the method.
+The loop draws each set of rows once, and factorises each distinct system once.
+docs/speed.md describes the method.
 """
 
 import sys
 from functools import partial
 
 import numpy as np
+import plain
 from scipy.linalg import cho_solve
 from speed import report, run_sections, seconds
 
@@ -15,7 +17,7 @@ from selftrain.research.settings.chains import CHAINS
 
 
 def plain_trial(problem, fits, rng, factorises_once=True):
-    """The risks of one trial, for independent features. Teachers are listed before their students."""
+    """The risks of one trial, for independent features. Teachers come before their students."""
     p, variances, made = problem.n_features, problem.covariance.eigenvalues, {}
 
     def once(key, make, *arguments):
@@ -36,7 +38,7 @@ def plain_trial(problem, fits, rng, factorises_once=True):
         return X, X @ X.T if len(X) < X.shape[1] else X.T @ X
 
     def factorise(gram, penalty):
-        # NumPy's factorisation, because SciPy has its own BLAS, whose threads would fight with NumPy's.
+        # SciPy's factorisation has its own BLAS, whose threads would fight with NumPy's.
         return np.linalg.cholesky(gram + penalty * np.eye(len(gram))).T, False
 
     for fit in fits:
@@ -66,16 +68,11 @@ def plain_trial(problem, fits, rng, factorises_once=True):
 
 def plain_seconds(problem, fits, n_trials, budget=1.5):
     """The loop's time is linear in its trials, so a slow one is timed on fewer and scaled up."""
-    rng, n_rows = (
-        np.random.default_rng(0),
-        sum(batch.rows.n_samples for fit in fits for batch in fit.batches),
-    )
+    rng = np.random.default_rng(0)
+    n_rows = sum(batch.rows.n_samples for fit in fits for batch in fit.batches)
     timed = int(np.clip(5e6 / (n_rows * problem.n_features), 1, n_trials))
-    return (
-        seconds(lambda: [plain_trial(problem, fits, rng) for _ in range(timed)], budget)
-        * n_trials
-        / timed
-    )
+    taken = seconds(lambda: [plain_trial(problem, fits, rng) for _ in range(timed)], budget)
+    return taken * n_trials / timed
 
 
 def same_rows():
@@ -83,8 +80,24 @@ def same_rows():
         case = st.make_case(
             covariance="power-law", n_samples=2000, n_rounds=5, ridge=ridge, chain="same-rows"
         )
-        work = f"Six fits on the same rows, eigenvalues 1/i, n = 2000, p = 4000, ridge {ridge:g}, 10 trials"
+        setting = f"eigenvalues 1/i, n = 2000, p = 4000, ridge {ridge:g}, 10 trials"
+        work = f"Six fits on the same rows, {setting}"
         report(work, plain_seconds(*case, 10), seconds(partial(st.simulate_risk, *case, 10, 0)), 10)
+
+
+def flows():
+    for n, times, n_trials in [
+        (100, [20], 100),
+        (1000, [20], 10),
+        (300, np.geomspace(1, 1e3, 30), 20),
+    ]:
+        problem, _ = st.make_case(covariance="power-law", n_samples=n)
+        real = st.Rows(n).labelled()
+        fits = [st.Fit(real, time=time) for time in times]
+        variances = problem.covariance.eigenvalues
+        loop = seconds(partial(plain.flow_risks, variances, problem.coef, n, times, n_trials))
+        work = f"Gradient flow, n = {n}, p = {2 * n}, {len(times)} times, {n_trials} trials"
+        report(work, loop, seconds(partial(st.simulate_risk, problem, fits, n_trials, 0)), "")
 
 
 def theory():
@@ -107,7 +120,7 @@ def theory():
 
 
 def random_fits(rng):
-    """Two to eight fits, each to one or two of a few sets of rows, labelled by the truth or by an earlier fit."""
+    """Two to eight fits, each to one or two sets of rows, with real labels or an earlier fit's."""
 
     def log_uniform(low, high):
         return np.exp(rng.uniform(np.log(low), np.log(high)))
@@ -147,18 +160,12 @@ def random_sets(n_sets=30, seed=2027):
         problem, fits, name = random_fits(rng)
         n_trials = round(np.exp(rng.uniform(np.log(10), np.log(100))))
         run = partial(st.simulate_risk, problem, fits, n_trials, 0, progress=False)
-        method, ours, baseline = (
-            run().method,
-            seconds(run, 0.3),
-            plain_seconds(problem, fits, n_trials, 0.3),
-        )
-        for _ in range(
-            3 if ours < 0.1 else 0
-        ):  # a burst of machine noise can outlast a whole short timing
-            ours, baseline = (
-                min(ours, seconds(run, 0.05)),
-                min(baseline, plain_seconds(problem, fits, n_trials, 0.05)),
-            )
+        method, ours = run().method, seconds(run, 0.3)
+        baseline = plain_seconds(problem, fits, n_trials, 0.3)
+        # A burst of machine noise can outlast a whole short timing, so those are repeated.
+        for _ in range(3 if ours < 0.1 else 0):
+            ours = min(ours, seconds(run, 0.05))
+            baseline = min(baseline, plain_seconds(problem, fits, n_trials, 0.05))
         speedups.append((baseline / ours, baseline, ours))
         shape = f"{name} p={problem.n_features} fits={len(fits)} trials={n_trials}"
         print(f"{shape} {method} {ours:.3g} s: {baseline / ours:.1f}x", file=sys.stderr)
@@ -167,4 +174,4 @@ def random_sets(n_sets=30, seed=2027):
 
 
 if __name__ == "__main__":
-    run_sections([same_rows, theory, random_sets])
+    run_sections([same_rows, flows, theory, random_sets])

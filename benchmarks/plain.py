@@ -10,7 +10,7 @@ def ridge_solve(X, y, ridge):
     return np.linalg.solve(X.T @ X + n * ridge * np.eye(p) if ridge else X.T @ X, X.T @ y)
 
 
-def risks(variances, coef, n, n_rounds, ridge, n_trials):
+def risks(variances, coef, n, n_rounds, ridge, n_trials, hard_labels=False):
     rng, stds = np.random.default_rng(0), np.sqrt(variances)
     result = np.empty((n_trials, n_rounds + 1))
     for trial in range(n_trials):
@@ -18,7 +18,7 @@ def risks(variances, coef, n, n_rounds, ridge, n_trials):
         for round_ in range(n_rounds + 1):
             X = rng.standard_normal((n, len(coef))) * stds
             y = X @ estimate if round_ else X @ estimate + rng.standard_normal(n)
-            estimate = ridge_solve(X, y, ridge)
+            estimate = ridge_solve(X, np.sign(y) if hard_labels else y, ridge)
             result[trial, round_] = variances @ (estimate - coef) ** 2
     return result
 
@@ -39,6 +39,20 @@ def igcv(variances, coef, n, n_rounds, ridge, n_trials):
             estimate = smoother @ y
             residuals = y - X @ estimate + np.trace(X @ smoother) / n * corrected
             result[trial, round_] = variances @ (estimate - coef) ** 2, np.mean(residuals**2) - 1
+    return result
+
+
+def flow_risks(variances, coef, n, times, n_trials):
+    """Gradient flow on one set of rows, read at each of `times`, by an eigendecomposition."""
+    rng, stds = np.random.default_rng(0), np.sqrt(variances)
+    result = np.empty((n_trials, len(times)))
+    for trial in range(n_trials):
+        X = rng.standard_normal((n, len(coef))) * stds
+        y = X @ coef + rng.standard_normal(n)
+        curvatures, vectors = np.linalg.eigh(X @ X.T / n)
+        gains = -np.expm1(-np.outer(times, curvatures)) / curvatures
+        estimates = (gains * (y @ vectors)) @ vectors.T @ X / n
+        result[trial] = (estimates - coef) ** 2 @ variances
     return result
 
 

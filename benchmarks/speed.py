@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def seconds(work, budget=1.5, least_runs=2):
 
 
 def plain_seconds(loop, case, n_trials, ridge=None, budget=1.5):
-    """A plain loop's time is linear in its trials, so a slow one is timed on fewer and scaled up."""
+    """A loop's time is linear in its trials, so a slow one is timed on fewer and scaled up."""
     problem, schedule = case
     n, rounds = schedule.n_samples, schedule.n_rounds
     run = partial(
@@ -44,9 +45,9 @@ def plain_seconds(loop, case, n_trials, ridge=None, budget=1.5):
 
 
 def report(work, baseline, ours, target):
-    print(
-        f"| {work} | {baseline:.3g} s | {ours:.3g} s | {baseline / ours:,.{2 * (baseline < 99 * ours)}f} | {target} |"
-    )
+    ratio = baseline / ours
+    shown = f"{ratio:,.2f}" if ratio < 99 else f"{ratio:,.0f}"
+    print(f"| {work} | {baseline:.3g} s | {ours:.3g} s | {shown} | {target} |")
 
 
 def simulation():
@@ -60,6 +61,20 @@ def simulation():
         work = f"{name}, n = {n}, p = {2 * n}, {n_rounds} rounds, {n_trials} trials"
         ours = seconds(partial(st.simulate_risk, *case, n_trials, 0))
         report(work, plain_seconds(plain.risks, case, n_trials), ours, target)
+
+
+def hard_labels():
+    loop = partial(plain.risks, hard_labels=True)
+    for name, covariance, n, n_trials, target in [
+        ("one spike", "spiked", 500, 1000, 100),
+        ("eigenvalues 1/i", "power-law", 500, 10, 2),
+        ("eigenvalues 1/i", "power-law", 50, 1000, 2),
+    ]:
+        problem, soft = st.make_case(covariance=covariance, n_samples=n, n_rounds=10)
+        case = problem, replace(soft, hard_labels=True)
+        work = f"Hard labels, {name}, n = {n}, p = {2 * n}, 10 rounds, {n_trials} trials"
+        ours = seconds(partial(st.simulate_risk, *case, n_trials, 0))
+        report(work, plain_seconds(loop, case, n_trials), ours, target)
 
 
 def theory():
@@ -96,9 +111,8 @@ def shapes(n_shapes=40, seed=2027):
             seconds(partial(run, fewer, method=rival), 0.1, least_runs=1) for rival in rivals
         )
         best *= n_trials / fewer
-        for _ in range(
-            3 if ours < 0.01 else 0
-        ):  # a burst of machine noise can outlast a whole short timing
+        # A burst of machine noise can outlast a whole short timing, so those are repeated.
+        for _ in range(3 if ours < 0.01 else 0):
             ours = min(ours, seconds(partial(run, n_trials), 0.05))
             if fewer == n_trials:
                 baseline = min(baseline, plain_seconds(plain.risks, case, n_trials, budget=0.05))
@@ -111,7 +125,8 @@ def shapes(n_shapes=40, seed=2027):
             f"{k}={v:.2g}" for k, v in settings.items()
         )
         print(
-            f"{shape} {chosen} {ours:.3g} s: {baseline / ours:.1f}x plain, {best / ours:.2f}x rival",
+            f"{shape} {chosen} {ours:.3g} s:",
+            f"{baseline / ours:.1f}x plain, {best / ours:.2f}x rival",
             file=sys.stderr,
         )
     report(f"The worst of {n_shapes} random shapes", *min(speedups)[1:], 2)
@@ -233,4 +248,4 @@ def run_sections(sections):
 
 
 if __name__ == "__main__":
-    run_sections([simulation, theory, shapes, criteria, estimator, tables, startup])
+    run_sections([simulation, hard_labels, theory, shapes, criteria, estimator, tables, startup])

@@ -1,5 +1,7 @@
 """How often two linear predictors disagree in sign."""
 
+import sys
+
 import numpy as np
 
 from selftrain.checks import FloatArray
@@ -10,6 +12,6 @@ def error_rate(overlap: FloatArray, variance: FloatArray, true_variance: float) 
 
     `overlap` is their covariance. The result is NaN where either is always 0, and so has no sign.
     """
-    has_sign = (variance >= np.finfo(float).tiny) & (true_variance > 0)
+    has_sign = (variance >= sys.float_info.min) & (true_variance > 0)
     scale = np.sqrt(np.where(has_sign, variance, np.nan)) * (np.sqrt(true_variance) or 1.0)
-    return np.asarray(np.arccos(np.clip(overlap / scale, -1, 1)) / np.pi)
+    return np.asarray(np.arccos((overlap / scale).clip(-1, 1)) / np.pi)

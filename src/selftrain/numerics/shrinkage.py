@@ -17,7 +17,7 @@ def effective_ridge(
     counts = np.ones(len(variances)) if counts is None else counts
     if ridge == 0 and n_samples >= counts @ (variances > 0):
         return 0.0
-    # The equation is concave and increasing in 1 / tau, so Newton's method climbs to the root from 0.
+    # The equation is concave and increasing in 1 / tau, so Newton's method climbs to its root.
     inverse, step = 0.0, math.inf
     while step > 1e-13 * inverse:
         ratio = variances * inverse

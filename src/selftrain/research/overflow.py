@@ -18,5 +18,6 @@ def refusing_overflow() -> Iterator[None]:
             yield
     except (ArithmeticError, np.linalg.LinAlgError):
         raise OutOfRangeError(
-            "The risk leaves the range of floating point. Use fewer rounds, or milder weights, variances or ridges."
+            "The risk leaves the range of floating point. "
+            "Use fewer rounds, or milder weights, variances or ridges."
         ) from None

@@ -102,9 +102,8 @@ def test_fits_on_the_same_rows_obey_the_resolvent_identity(method, n, n_ridges, 
     weak, *_, strong, twice = st.simulate_path(
         problem, [*fits, st.Fit(rows.labelled(fits[0]), ridge=0.4)], 0, method
     )
-    assert_allclose(
-        twice, (0.4 * strong - 0.1 * weak) / 0.3, atol=1e-4
-    )  # the matrix-free solver's tolerance
+    # The tolerance allows for the matrix-free solver's tolerance.
+    assert_allclose(twice, (0.4 * strong - 0.1 * weak) / 0.3, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -145,9 +144,8 @@ def test_large_fits_on_the_same_rows_meet_the_theory():
     )
     result = st.simulate_risk(*case, 2, 0)
     assert result.method == "matrix-free"
-    assert_allclose(
-        result.mean, st.deterministic_risk(*case).total, rtol=0.07
-    )  # a trial varies by about 2.5%
+    # A trial varies by about 2.5%.
+    assert_allclose(result.mean, st.deterministic_risk(*case).total, rtol=0.07)
 
 
 def test_a_steep_spectrum_keeps_its_accuracy_with_several_batches():
@@ -162,9 +160,8 @@ def test_other_entries_follow_the_theory(rows):
     case = st.make_case(n_samples=60, n_rounds=2, ridge=0.1, chain="accumulating")
     result = st.simulate_risk(*case, 100, 0, rows=rows, degrees_of_freedom=8)
     assert result.method == "direct"
-    assert_allclose(
-        result.mean, st.deterministic_risk(*case).total, rtol=0.12
-    )  # 4 standard errors and finite size
+    # The tolerance allows for 4 standard errors and finite size.
+    assert_allclose(result.mean, st.deterministic_risk(*case).total, rtol=0.12)
 
 
 @pytest.mark.parametrize("method", ["triangular", "direct", "matrix-free"])

@@ -161,9 +161,8 @@ def test_gmres_solves_later_sources_with_what_it_has_learnt(rng):
 def test_fast_normals_are_normal_and_independent(rng):
     values = draw_normals((400_001,), rng)
     assert stats.kstest(values, "norm").pvalue > 1e-3
-    assert (
-        abs(np.mean(np.abs(values) > 3.5) / (2 * stats.norm.sf(3.5)) - 1) < 0.3
-    )  # 4 standard errors
+    # The tolerance allows for 4 standard errors.
+    assert abs(np.mean(np.abs(values) > 3.5) / (2 * stats.norm.sf(3.5)) - 1) < 0.3
     first, second = draw_normals((2, 2**15), rng)  # the two halves of each Box-Muller pair
     assert max(abs(np.corrcoef(first**power, second**power)[0, 1]) for power in (1, 2)) < 4 / 2**7.5
 
@@ -186,9 +185,8 @@ def test_huge_problems_meet_the_theory(settings, method):
     case = st.make_case(n_rounds=2, **settings)
     result = st.simulate_risk(*case, 4, 0)
     assert result.method == method
-    assert_allclose(
-        result.mean, st.deterministic_risk(*case).total, rtol=0.04
-    )  # a trial varies by under 2%
+    # A trial varies by under 2%.
+    assert_allclose(result.mean, st.deterministic_risk(*case).total, rtol=0.04)
 
 
 def test_a_very_steep_spectrum_keeps_its_accuracy():
@@ -291,9 +289,8 @@ def test_other_entries_follow_the_theory(rows):
     case = st.make_case(n_samples=100, n_rounds=2)
     result = st.simulate_risk(*case, 200, 0, rows=rows, degrees_of_freedom=8)
     assert result.method == "direct"
-    assert_allclose(
-        result.mean, st.deterministic_risk(*case).total, rtol=0.1
-    )  # 4 standard errors and finite size
+    # The tolerance allows for 4 standard errors and finite size.
+    assert_allclose(result.mean, st.deterministic_risk(*case).total, rtol=0.1)
 
 
 def test_rows_of_a_matrix_are_centred_and_not_repeated(rng):

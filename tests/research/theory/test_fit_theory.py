@@ -98,7 +98,7 @@ def finite_cross(problem, fits):
 def test_substitution_solves_the_fixed_point_at_any_size_and_in_any_units(recipe):
     case = random_fits.build(recipe)
     cross = finite_cross(*case)
-    # The plain iteration cannot take a ridge of 0, and its stand-in moves the risk by up to 1e4 times itself.
+    # The plain iteration cannot take a ridge of 0. Its stand-in, 1e-7, moves risks by up to 1e-3.
     assert_allclose(cross, literal.fixed_point(*case, least_ridge=1e-7), rtol=1e-3, atol=1e-4)
     for changed in (random_fits.build(recipe, 3, unit=1e40), random_fits.build(recipe, unit=1e-40)):
         assert_allclose(st.deterministic_risk(*changed).cross, cross, rtol=1e-8, atol=1e-10)
@@ -113,7 +113,7 @@ def test_theory_meets_the_literal_loop_and_the_simulator(recipe):
         literal.estimates_of_fits(problem, fits, n_trials, np.random.default_rng(0)) - problem.coef
     )
     products = errors * problem.covariance.eigenvalues @ errors.mT
-    # Sampling error, and finite size: the scale puts every fit at least 8 rows from a threshold, and most far more.
+    # This allows for finite size. The scale puts every fit at least 8 rows from a threshold.
     allowance = 0.1 * np.sqrt(np.outer(cross.diagonal(), cross.diagonal())) + 1e-12
     assert (
         np.abs(products.mean(axis=0) - cross)
@@ -193,9 +193,10 @@ def test_a_long_chain_on_the_same_rows_matches_the_marchenko_pastur_law(n, ridge
         1 - 1 / ratio, 0
     )
     fits = st.make_chain(st.Schedule(n_fits - 1, n, ridge), "same-rows")
+    # The tolerance allows for quad's accuracy.
     assert total(fits[-1:], st.Problem.spiked(1000, [1], [1]))[0] == pytest.approx(
         expected, rel=1e-7
-    )  # quad's accuracy
+    )
 
 
 def test_at_the_threshold_only_what_inherits_the_blow_up_is_infinite():
@@ -305,7 +306,6 @@ def test_clean_labels_from_an_interpolating_teacher_change_nothing_even_at_the_t
         st.deterministic_risk(problem, fits),
         st.simulate_risk(problem, fits, 5, rng=0),
     )
-    np.testing.assert_allclose(
-        theory.total, theory.total[0], rtol=1e-5
-    )  # a square design is taken as 1e-6 taller
+    # A square design is taken as 1e-6 taller.
+    np.testing.assert_allclose(theory.total, theory.total[0], rtol=1e-5)
     np.testing.assert_allclose(simulated.mean, simulated.mean[0], rtol=1e-6)

@@ -151,9 +151,8 @@ def test_survival_is_the_mean_of_the_literal_fit(rng):
     curve = st.deterministic_risk(
         st.Problem(st.Covariance.diagonal(variances), np.ones(60)), st.Schedule(0, n)
     )
-    assert_allclose(
-        curve.survival[0], shares, atol=0.015
-    )  # standard error 0.002, finite size 0.005
+    # The tolerance allows for standard error 0.002, finite size 0.005.
+    assert_allclose(curve.survival[0], shares, atol=0.015)
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ class Waves:
     """Eigenvectors of an AR(1) covariance: sine waves whose frequencies are slightly uneven.
 
     Wave k is ``sin((j - c) f_k + k pi / 2)`` with ``c = (p + 1) / 2``. As ``f_k`` is within
-    ``pi / (p + 1)`` of ``k pi / (p + 1)``, a short Taylor series of FFTs applies all p waves at once.
+    ``pi / (p + 1)`` of ``k pi / (p + 1)``, a short Taylor series of FFTs applies them all at once.
     """
 
     n_features: int

@@ -134,9 +134,8 @@ class Covariance:
         array([1.  , 0.25])
         """
         p = check_size("n_features", n_features)
-        power = check_number(
-            "exponent", exponent, high=round(250 / math.log10(p + 1))
-        )  # beyond it, underflow
+        # With a greater exponent, the last variances would underflow.
+        power = check_number("exponent", exponent, high=round(250 / math.log10(p + 1)))
         check_memory(3 * p, f"A power law with n_features={p:,}", "Use fewer features.")
         return cls._from_eigenvalues(np.arange(1.0, p + 1) ** -power, Axes())
 
@@ -235,7 +234,7 @@ class Covariance:
         check_memory(4 * n * p, f"The covariance of {n:,} x {p:,} data", "Use fewer rows.")
         centred = rows - rows[0]
         centred -= centred.mean(axis=0)
-        # The values were rounded before centring, each to its own size and in the type that they came in.
+        # The values were rounded before centring, each to its own size and in its own type.
         rounding = (n**0.5 + p**0.5) * float(
             np.finfo(np.float32 if _is_single(X) else np.float64).eps
         )
@@ -278,16 +277,14 @@ class Covariance:
 
     @cached_property
     def support(self) -> IntArray | slice:
-        """The directions with variance, strongest first; a slice where they are in that order already."""
+        """The directions with variance, strongest first; a slice if they are in order already."""
         variances, first = self.eigenvalues, slice(self.rank)
-        return (
-            first
-            if (variances[:-1] >= variances[1:]).all()
-            else np.argsort(-variances, kind="stable")[first]
-        )
+        if (variances[:-1] >= variances[1:]).all():
+            return first
+        return np.argsort(-variances, kind="stable")[first]
 
     def effective_ridge(self, n_samples: int, ridge: float) -> float:
-        """The tau for which a fit keeps, on average, the share ``s / (s + tau)`` of a direction with variance s."""
+        """The tau for which a fit keeps, on average, ``s / (s + tau)`` of a variance s."""
         variances, counts = self.distinct_eigenvalues()
         return effective_ridge(variances, n_samples, ridge, counts)
 
@@ -332,7 +329,7 @@ class Covariance:
         return np.square(self.basis.to_eigen(vectors)) @ self.eigenvalues
 
     def correlate(self, entries: FloatArray) -> FloatArray:
-        """Turn rows of independent unit-variance entries into rows with this covariance. May overwrite them.
+        """Give this covariance to rows of independent unit-variance entries. May overwrite them.
 
         This applies the symmetric root, except that AR(1) takes the entries as its innovations.
         """
@@ -391,6 +388,6 @@ def _is_single(values: ArrayLike) -> bool:
 
 
 def zero_rounding(eigenvalues: FloatArray) -> FloatArray:
-    """Set computed eigenvalues that cannot be told from zero to zero, as they would inflate the rank."""
+    """Set eigenvalues that are only rounding error to zero, as they would inflate the rank."""
     noise = max(len(eigenvalues) * EPSILON * eigenvalues.max(), -4 * eigenvalues.min())
     return np.where(eigenvalues > noise, eigenvalues, 0.0)

@@ -1,9 +1,9 @@
 """Early-stopped gradient flow as a sum of ridge fits. docs/fixed-point.md derives it.
 
 Along an eigenvector of the loss with curvature x, a flow leaves the share ``exp(-time x)`` of the
-way to the minimum still to go. A fit with an extra ridge `damping` towards its starting point leaves
-the share ``r = damping / (x + damping)``. The exponential is very nearly a polynomial in r, so a
-short chain of such fits gives the flow.
+way to the minimum still to go. A fit with an extra ridge `damping` towards its starting point
+leaves the share ``r = damping / (x + damping)``. The exponential is very nearly a polynomial in r,
+so a short chain of such fits gives the flow.
 """
 
 import math

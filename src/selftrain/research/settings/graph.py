@@ -30,7 +30,7 @@ TRUTH = 0  # the number of the true coefficients among the estimates
 
 
 class LabelledRows(NamedTuple):
-    """One set of rows in a fit. Rows that are given several times act once, with their mean label."""
+    """One set of rows in a fit. Rows given several times act once, with their mean label."""
 
     rows: int
     repeats: float  # their weight in the loss

@@ -55,7 +55,8 @@ class Problem:
             coef is not None and len(values) < covariance.n_features
         ):
             raise ValueError(
-                f"coef has {len(values)} entries, but covariance has {covariance.n_features} features."
+                f"coef has {len(values)} entries, "
+                f"but covariance has {covariance.n_features} features."
             )
         vars(self).update(
             covariance=covariance,
@@ -98,7 +99,8 @@ class Problem:
         coef = check_floats("signal", signal, 1)
         if len(coef) != len(covariance.leading):
             raise ValueError(
-                f"signal has {len(coef)} entries and spikes has {len(covariance.leading)}. Give one each."
+                f"signal has {len(coef)} entries and spikes has {len(covariance.leading)}. "
+                "Give one each."
             )
         if check_number("bulk_signal", bulk_signal) > 0:
             if len(coef) == covariance.n_features:
@@ -147,7 +149,8 @@ class Problem:
         """The covariance of some training rows, where None means the problem's own."""
         if given and given.n_features != self.n_features:
             raise ValueError(
-                f"The training covariance has {given.n_features} features, but the problem has {self.n_features}."
+                f"The training covariance has {given.n_features} features, "
+                f"but the problem has {self.n_features}."
             )
         return given or self.covariance
 

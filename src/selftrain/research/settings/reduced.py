@@ -13,7 +13,7 @@ from selftrain.research.settings.problem import Problem
 
 
 class Spectrum(NamedTuple):
-    """A reduced covariance: ``rotation diag(variances) rotation'``, or diagonal if rotation is None."""
+    """The covariance ``rotation diag(variances) rotation'``. A rotation of None is the identity."""
 
     variances: FloatArray
     rotation: FloatArray | None
@@ -23,8 +23,8 @@ class Spectrum(NamedTuple):
 class ReducedProblem:
     """A problem in coordinates in which the test covariance is diagonal.
 
-    The last coordinate stands for all ``counts[-1]`` remaining directions, on which every covariance
-    is isotropic and the true coefficients are zero. Each of the others is one direction.
+    The last coordinate stands for all ``counts[-1]`` remaining directions, on which every
+    covariance is isotropic and the true coefficients are zero. Each of the others is one direction.
     """
 
     coef: FloatArray

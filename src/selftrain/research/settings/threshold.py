@@ -28,7 +28,7 @@ from selftrain.research.settings.schedule import Round, Schedule
 
 
 def spare_rows(problem: Problem, schedule: Schedule | Fits) -> FloatArray:
-    """Each fit's rows less its unpenalised directions, or inf if it has none. Teachers count too."""
+    """Each fit's rows less its unpenalised directions, or inf if none. Teachers count too."""
     if isinstance(schedule, Schedule):
         return np.array([_spare_in_round(step) for step in schedule.rounds(problem)])
     graph = build_graph(problem, schedule)
@@ -51,10 +51,21 @@ def rounds_with_mean(rounds: list[Round]) -> BoolArray:
 
 
 def fits_with_mean(problem: Problem, graph: FitGraph) -> BoolArray:
-    if all(np.all(step.ridge) for step in graph.steps.values()):
+    if not any(_may_amplify(graph, step) for step in graph.steps.values()):
         return np.ones(len(graph.listed), dtype=bool)
     tails = _Tails(problem, graph)
     return np.array([tails.has_mean(number) for number in graph.listed])
+
+
+def _may_amplify(graph: FitGraph, step: Regression) -> bool:
+    """A quick test that clears most fits, and so spares the work of `_Tails`."""
+    if isinstance(step.ridge, np.ndarray):
+        return not step.ridge.all()
+    if step.ridge:
+        return False
+    covariance, *others = {graph.covariances[part.rows] for part in step.parts}
+    n_rows = sum(graph.sizes[part.rows] for part in step.parts)
+    return bool(others) or step.features is not None or abs(n_rows - covariance.rank) <= 1
 
 
 def _spare_in_round(step: Round) -> float:

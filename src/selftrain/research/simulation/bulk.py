@@ -1,7 +1,8 @@
-"""How the features that the spiked sampler does not track absorb a residual. docs/samplers.md derives it.
+"""How the features that the spiked sampler does not track absorb a residual.
 
-Their rows Z are standard Gaussian. Given a residual r, they take the coefficients ``w = Z' (Z Z' + penalty)^-1 r``.
-Every r lies in a few known directions, so only that corner of the inverse is drawn. Trials are the last axis.
+Their rows Z are standard Gaussian. Given a residual r, they take the coefficients
+``w = Z' (Z Z' + penalty)^-1 r``. Every r lies in a few known directions, so only that corner of the
+inverse is drawn. Trials are the last axis. docs/samplers.md has the derivation.
 """
 
 import math
@@ -51,7 +52,7 @@ class _Link(NamedTuple):
 
 
 class RidgeBulk:
-    """In suitable bases Z is block bidiagonal, and the corner is a continued fraction in its blocks."""
+    """In suitable bases Z is block bidiagonal, and the corner is a continued fraction."""
 
     def __init__(self, shape: BulkShape, n_trials: int, rng: np.random.Generator) -> None:
         blocks = draw_blocks(shape, n_trials, rng)
@@ -65,11 +66,9 @@ class RidgeBulk:
             self.root = stacks.cholesky(stacks.shifted_gram(coupling, shifts[index % 2]))
 
     def squared_norm(self, whitened: FloatArray) -> FloatArray:
-        """By back-substitution. The derivative in the penalty would give it too, but by cancellation."""
-        total, values = (
-            np.zeros(whitened.shape[1]),
-            stacks.solve_transposed(self.root, whitened.copy()),
-        )
+        """By back-substitution. The derivative in the penalty would lose digits to cancellation."""
+        total = np.zeros(whitened.shape[1])
+        values = stacks.solve_transposed(self.root, whitened.copy())
         for link in reversed(self._links):
             values = stacks.solve_transposed(link.root, stacks.multiply(link.coupling, values))
             if link.leads_to_features:
@@ -78,14 +77,11 @@ class RidgeBulk:
 
 
 def draw_blocks(shape: BulkShape, n_trials: int, rng: np.random.Generator) -> list[FloatArray]:
-    """Z's blocks from its corner on: one on the diagonal, the transpose of the one below that, and so on."""
+    """Z's blocks from its corner on: a diagonal one, the transpose of the next, and so on."""
     n, p, _, width = shape
     degrees = [(p, n)[index % 2] - (index + 1) // 2 * width for index in range(count_blocks(shape))]
     factors = stacks.bartlett_factors(degrees, width, n_trials, rng)
-    heights = [
-        width,
-        *(factor.shape[1] for factor in factors),
-    ]  # the last blocks of Z may be narrow
+    heights = [width, *(factor.shape[1] for factor in factors)]  # the last blocks may be narrow
     return [factor[:height] for factor, height in zip(factors, heights, strict=False)]
 
 
@@ -95,10 +91,10 @@ def count_blocks(shape: BulkShape) -> int:
     n_row_blocks, n_feature_blocks = -(-n // width), -(-p // width)
     n_blocks = min(2 * n_row_blocks - 1, 2 * n_feature_blocks)
 
-    # Each pair of blocks multiplies the influence of all later ones by this rate, or by less as Z runs out.
+    # Each pair of blocks multiplies the influence of all later ones by at most this rate.
     tau = effective_ridge(np.ones(1), float(n), penalty / n, np.array([float(p)]))
     log_rate = math.log(p / n) - 2 * math.log1p(tau)
     negligible = max(TOLERANCE / math.sqrt(min(n, p)), 1e-16)
     n_pairs = math.ceil(math.log(negligible) / min(log_rate, -1e-15))
-    # A cut that made a wide Z tall, or a tall one wide, would be felt at any depth when the penalty is small.
+    # With a small penalty, a cut that made a wide Z tall, or a tall one wide, would always be felt.
     return min(n_blocks, 2 * n_pairs + (p >= n))

@@ -24,7 +24,7 @@ from selftrain.research.settings.reduced import distinct_covariances
 from selftrain.research.settings.schedule import Round, Schedule
 from selftrain.research.settings.threshold import fits_with_mean, rounds_with_mean
 
-LATEST = -1  # among the numbers of estimates, whichever was made last
+LATEST = -1  # the number under which a schedule keeps its latest estimate
 
 
 class FreshFit(NamedTuple):

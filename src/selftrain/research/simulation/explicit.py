@@ -34,7 +34,7 @@ from selftrain.research.simulation.grams import (
     spectral_solver,
 )
 from selftrain.research.simulation.sampler import Sampler
-from selftrain.research.simulation.trials import Cost, total_cost
+from selftrain.research.simulation.trials import Cost
 
 _MANY_RIDGES = 12  # an eigendecomposition costs about this many Cholesky factorisations
 _STOCK_FLOATS = 2**18  # of designs drawn ahead; more would save few calls, and leave the cache
@@ -140,9 +140,10 @@ class ExplicitSampler(Sampler):
     def explicit_cost(self, n_rows: int, width: int) -> Cost:
         """Of `fit_fresh`, for a design of this shape."""
         n, p, side = float(n_rows), float(width), float(min(n_rows, width))
-        own = Cost(0, 3e-6, (n + side) * p / 2 + 8 * self.n_coordinates)
-        whole = total_cost(own, _draw_cost(n, p), _gram_cost(n, p, side), _factor_cost(side))
-        return whole._replace(per_chunk=4e-5)  # most calls are shared, by drawing ahead
+        steps = _draw_cost(n, p), _gram_cost(n, p, side), _factor_cost(side)
+        seconds = 3e-6 + sum(step.per_trial for step in steps)
+        # Drawing ahead shares most of the calls out among the fits.
+        return Cost(4e-5, seconds, 2 * (n * p + side * side) + 8 * self.n_coordinates)
 
     def shared_cost(self, number: int) -> tuple[Cost, dict[Hashable, Cost]]:
         system, p = self._systems[number], float(self.problem.n_features)

@@ -12,13 +12,11 @@ TOLERANCE = 1e-5  # on the residual, relative to the source
 
 
 class Gmres:
-    """Solves ``operator(x) = source``. It keeps its search directions, so later sources take fewer steps."""
+    """Solves ``operator(x) = source``. It keeps its search directions for later sources."""
 
     def __init__(self, n_trials: int, n_steps: int) -> None:
-        self._directions, self._images = (
-            Span(n_trials, n_steps, 2 * n_steps),
-            Span(n_trials, n_steps, 2 * n_steps),
-        )
+        self._directions = Span(n_trials, n_steps, 2 * n_steps)
+        self._images = Span(n_trials, n_steps, 2 * n_steps)
         self._columns: list[FloatArray] = []  # each direction's image, as coordinates in `_images`
 
     def solve(self, operator: Callable[[FloatArray], FloatArray], source: FloatArray) -> FloatArray:

@@ -75,6 +75,8 @@ def gram_fitter(
     `inverse` solves with the penalised Gram matrix: that of the rows if `is_wide`, and else that of
     the columns, in which each row counts `repeats` times.
     """
+    if is_wide and len(designs) == 1:  # the usual case, in which small fits feel every call
+        return lambda labels, trials: np.vecmat(inverse(labels, trials), designs[0][trials])
     bounds = list(pairwise(accumulate((design.shape[1] for design in designs), initial=0)))
 
     def pull_back(values: FloatArray, trials: slice) -> FloatArray:

@@ -1,7 +1,8 @@
 """What all samplers share: running an experiment's fits in order, and scoring their estimates."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from functools import cached_property
 from itertools import islice
 from typing import ClassVar, NamedTuple
@@ -25,11 +26,18 @@ from selftrain.research.simulation.trials import Cost, total_cost
 _SCORED_AT_ONCE = 2**15  # floats; enough to hide the overhead of calls, and still in the cache
 
 
-class _Lifetimes(NamedTuple):
-    """For each fit, the things in `Chunk` that it is the first to need, and the last to need."""
+class _Lifetime(NamedTuple):
+    """One fit's own cost, and the things in `Chunk` that it is the first or the last to need."""
 
-    made: dict[int, dict[Hashable, Cost]]
-    expiring: dict[int, list[Hashable]]
+    own: Cost
+    made: dict[Hashable, Cost]
+    expiring: list[Hashable]
+
+
+class _Result(NamedTuple):
+    place: int  # among the results
+    estimates: FloatArray
+    coef: FloatArray  # the true coefficients, as seen from the same origin as the estimates
 
 
 class Sampler(ABC):
@@ -59,7 +67,7 @@ class Sampler(ABC):
         """Run a step of the graph, and keep in `chunk` whatever other steps can use."""
         raise NotImplementedError(f"The {self.name} sampler takes only fresh fits.")
 
-    def shared_cost(self, number: int) -> tuple[Cost, Mapping[Hashable, Cost]]:
+    def shared_cost(self, number: int) -> tuple[Cost, dict[Hashable, Cost]]:
         """The cost of `fit_shared` itself, and that of each thing which it keeps, by key."""
         raise NotImplementedError(f"The {self.name} sampler takes only fresh fits.")
 
@@ -92,70 +100,74 @@ class Sampler(ABC):
 
     def costs(self) -> list[tuple[Cost, int]]:
         """The cost of each distinct fit, with the memory then in use, and how often it runs."""
+        n_runs = self.experiment.n_runs
+        if self.experiment.is_schedule:  # which keeps nothing from round to round
+            return [(self._cost(number)[0], count) for number, count in n_runs.items()]
         costs = []
         held: dict[Hashable, float] = {}
-        for number, n_runs in self.experiment.n_runs.items():
-            made = self._lifetimes.made[number]
-            own = self._own_costs[number][0]
-            costs.append((total_cost(own, *made.values(), Cost(0, 0, sum(held.values()))), n_runs))
+        for number, (own, made, expiring) in self._lifetimes.items():
+            in_use = Cost(0, 0, sum(held.values()))
+            costs.append((total_cost(own, in_use, *made.values()), n_runs[number]))
             held.update({key: cost.n_floats for key, cost in made.items()})
-            for key in self._lifetimes.expiring[number]:
+            for key in expiring:
                 del held[key]
         return costs
 
-    @cached_property
-    def _own_costs(self) -> dict[int, tuple[Cost, Mapping[Hashable, Cost]]]:
-        costs: dict[int, tuple[Cost, Mapping[Hashable, Cost]]] = {}
-        for number, (_, round_) in self.experiment.fresh.items():
-            cost = self.fresh_cost(round_)
-            costs[number] = total_cost(cost, signs_cost(round_)) if round_.hard_labels else cost, {}
-        for number, step in self.graph.steps.items():
-            cost, kept = self.shared_cost(number)
-            noises: dict[Hashable, Cost] = {
-                ("noise", noise): Cost(0, 0, self.n_rows(part.rows))
-                for part in step.parts
-                for noise in part.noises
-            }
-            costs[number] = cost, {**kept, **noises}
-        for number, terms in self.graph.sums.items():
-            costs[number] = Cost(3e-6 * len(terms), 1e-9 * len(terms) * self.n_coordinates, 0), {}
-        return costs
+    def _cost(self, number: int) -> tuple[Cost, dict[Hashable, Cost]]:
+        """Of a fit or a sum itself, and of each thing that it needs but the estimates."""
+        if fresh := self.experiment.fresh.get(number):
+            cost = self.fresh_cost(fresh.round)
+            if fresh.round.hard_labels:
+                cost = total_cost(cost, signs_cost(fresh.round))
+            return cost, {}
+        if number in self.graph.sums:
+            n_terms = len(self.graph.sums[number])
+            return Cost(3e-6 * n_terms, 1e-9 * n_terms * self.n_coordinates, 0), {}
+        cost, needs = self.shared_cost(number)
+        for part in self.graph.steps[number].parts:
+            for noise in part.noises:
+                needs["noise", noise] = Cost(0, 0, self.n_rows(part.rows))
+        return cost, needs
 
     def n_rows(self, rows: int) -> int:
         """Rotating Gaussian rows changes no fit, so as many as their rank will do."""
         return min(self.graph.sizes[rows], self.graph.covariances[rows].rank)
 
     @cached_property
-    def _lifetimes(self) -> _Lifetimes:
+    def _lifetimes(self) -> dict[int, _Lifetime]:
+        """For each fit or sum of a list, in running order."""
         numbers, one_estimate = self.experiment.n_runs, Cost(0, 0, self.n_coordinates)
-        lifetimes = _Lifetimes({}, {number: [] for number in numbers})
+        lifetimes = {}
         last_needed: dict[Hashable, int] = {}
         for number in numbers:
+            own, needs = self._cost(number)
             # The fixed vectors are not among the numbers, and are never let go.
             estimates = [each for each in self.experiment.inputs(number) if each in numbers]
-            needs = {**self._own_costs[number][1]}
             needs.update(dict.fromkeys([*estimates, number], one_estimate))
-            lifetimes.made[number] = {key: needs[key] for key in needs if key not in last_needed}
+            made = {key: cost for key, cost in needs.items() if key not in last_needed}
+            lifetimes[number] = _Lifetime(own, made, [])
             last_needed.update(dict.fromkeys(needs, number))
         for key, number in last_needed.items():
-            lifetimes.expiring[number].append(key)
+            lifetimes[number].expiring.append(key)
         return lifetimes
 
     def scores(self, n_trials: int, rng: np.random.Generator) -> FloatArray:
         """Risks and error rates, with shape (trials, 2, results)."""
-        results, scores = self._results(n_trials, rng), []
+        results, scores = self._results(n_trials, rng), np.empty((self.n_results, 2, n_trials))
         at_once = max(_SCORED_AT_ONCE // (n_trials * self.n_coordinates), 1)
         while some := list(islice(results, at_once)):
-            shifted, coefs = map(np.array, zip(*some, strict=True))
-            risks = self.squared_norm(shifted - coefs[:, None])
+            places, shifted, coefs = map(np.array, zip(*some, strict=True))
+            scores[places, 0] = self.squared_norm(shifted - coefs[:, None])
             estimates = shifted + (self.coef - coefs)[:, None] if self._shifted_coefs else shifted
-            scores.append([risks, self.error_rates(estimates, rng)])
-        return np.concatenate(scores, axis=1)[:, self._places].transpose(2, 0, 1)
+            scores[places, 1] = self.error_rates(estimates, rng)
+        return scores.T
 
     def path(self, rng: np.random.Generator) -> FloatArray:
         """One trial's coefficients, with shape (results, p)."""
-        path = [shifted[0] + (self.coef - coef) for shifted, coef in self._results(1, rng)]
-        return self.basis.from_eigen(np.array(path)[self._places])
+        path = np.empty((self.n_results, self.n_coordinates))
+        for place, shifted, coef in self._results(1, rng):
+            path[place] = shifted[0] + (self.coef - coef)
+        return self.basis.from_eigen(path)
 
     def squared_norm(self, vectors: FloatArray) -> FloatArray:
         """``v' Sigma v`` along the last axis, for the covariance of the test rows."""
@@ -180,44 +192,37 @@ class Sampler(ABC):
             return self.problem.covariance.multiply(self.coef)
         return np.asarray(self.test_variances * self.coef)
 
-    @cached_property
-    def _places(self) -> list[int] | slice:
-        """Where each result stands among those of `_results`."""
-        if self.experiment.is_schedule:
-            return slice(None)
-        places = {number: place for place, number in enumerate(self._reported)}
-        return [places[number] for number in self.graph.listed]
+    def _results(self, n_trials: int, rng: np.random.Generator) -> Iterator[_Result]:
+        chunk = Chunk(n_trials, self.n_coordinates, rng)
+        chunk.kept[TRUTH] = self.coef
+        return self._rounds(chunk) if self.experiment.is_schedule else self._listed_fits(chunk)
 
-    @cached_property
-    def _reported(self) -> dict[int, None]:
-        """The numbers of the results, in the order in which `_results` meets them."""
-        listed = set(self.experiment.fresh if self.experiment.is_schedule else self.graph.listed)
-        numbers = [*self.graph.vectors, *self.experiment.n_runs]
-        return dict.fromkeys(number for number in numbers if number in listed)
-
-    def _results(
-        self, n_trials: int, rng: np.random.Generator
-    ) -> Iterator[tuple[FloatArray, FloatArray]]:
-        """Each result's estimates, and the true coefficients as seen from the same origin."""
-        chunk, expiring = Chunk(n_trials, self.n_coordinates, rng), self._lifetimes.expiring
+    def _rounds(self, chunk: Chunk) -> Iterator[_Result]:
         kept = chunk.kept
-        kept.update({TRUTH: self.coef, LATEST: 0.0})
-        for number, vector in self.graph.vectors.items():
-            kept[number] = self.basis.to_eigen(vector)
-            if number in self._reported:
-                yield chunk.mix({number: 1.0}), self.coef
-        for number in self.experiment.order:
-            stop_if_interrupted()
+        for place, number in enumerate(self.experiment.order):
             coef = self._shifted_coefs.get(number, self.coef)
             if coef is not kept[TRUTH]:
-                kept[LATEST], kept[TRUTH] = kept[LATEST] + (coef - kept[TRUTH]), coef
-            kept[LATEST] = kept[number] = self._run(number, chunk)
-            for key in expiring[number]:
-                kept.pop(key, None)
-            if number in self._reported:
-                yield kept[LATEST], coef
+                kept[LATEST], kept[TRUTH] = kept.get(LATEST, 0) + (coef - kept[TRUTH]), coef
+            kept[LATEST] = self._run(number, chunk)
+            yield _Result(place, kept[LATEST], coef)
+
+    def _listed_fits(self, chunk: Chunk) -> Iterator[_Result]:
+        places = defaultdict(list)
+        for place, number in enumerate(self.graph.listed):
+            places[number].append(place)
+        for number, vector in self.graph.vectors.items():  # a flow that has not begun is one
+            chunk.kept[number] = self.basis.to_eigen(vector)
+            for place in places[number]:
+                yield _Result(place, chunk.mix({number: 1.0}), self.coef)
+        for number, lifetime in self._lifetimes.items():
+            estimates = chunk.kept[number] = self._run(number, chunk)
+            for key in lifetime.expiring:
+                chunk.kept.pop(key, None)
+            for place in places[number]:
+                yield _Result(place, estimates, self.coef)
 
     def _run(self, number: int, chunk: Chunk) -> FloatArray:
+        stop_if_interrupted()
         if fresh := self.experiment.fresh.get(number):
             estimates = self.fit_fresh(chunk.mix(fresh.teachers), fresh.round, chunk)
         elif number in self.graph.steps:

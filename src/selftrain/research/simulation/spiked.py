@@ -137,9 +137,7 @@ class SpikedSampler(Sampler):
         errors = np.ones((len(stds), n_trials))
         errors[:m] = stacks.solve_transposed(root, stacks.solve_lower(root, pulled))
         residuals = stacks.multiply(whitened, errors)
-        if (
-            round_.ridge > variances.max()
-        ):  # the students are tiny, and a difference would lose them
+        if round_.ridge > variances.max():  # a difference would lose such tiny students
             students = stacks.multiply(whitened[:, :m].swapaxes(0, 1), residuals)
         else:
             students = teachers - errors[:m]

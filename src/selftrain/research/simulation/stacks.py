@@ -1,4 +1,7 @@
-"""Linear algebra on a stack of tiny matrices. Trials are the last axis, where NumPy is far faster than LAPACK."""
+"""Linear algebra on a stack of tiny matrices.
+
+Trials are the last axis, along which NumPy is far faster than a call to LAPACK for each.
+"""
 
 import numpy as np
 

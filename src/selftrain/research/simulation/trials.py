@@ -22,7 +22,7 @@ _WORTH_A_BAR = 2.0
 
 
 class Cost(NamedTuple):
-    """The predicted cost of some work. The constants are timings on one core; only ratios matter."""
+    """The predicted cost of some work, from timings on one core. Only ratios matter."""
 
     per_chunk: float  # seconds of interpreter overhead, shared by a chunk of trials
     per_trial: float  # seconds of arithmetic

@@ -11,7 +11,7 @@ from selftrain.checks import FloatArray
 
 @dataclass(frozen=True, eq=False)
 class PredictedRisk:
-    """The risk of the mean estimate and that of its scatter, with an entry for each round or fit."""
+    """The risk of the mean estimate and that of its scatter, for each round or fit."""
 
     systematic: FloatArray
     stochastic: FloatArray
@@ -35,8 +35,9 @@ class FitRisks(PredictedRisk):
     systematic, stochastic, total
         The risk of the mean estimate, that of its scatter, and their sum.
     cross
-        The mean of ``(b_t - coef)' Sigma (b_u - coef)`` for each pair of fits. A mix of the fits whose
-        weights a sum to 1 has risk ``a @ cross @ a``. It is NaN between a fit of infinite risk and another.
+        The mean of ``(b_t - coef)' Sigma (b_u - coef)`` for each pair of fits. A mix of the fits
+        whose weights a sum to 1 has risk ``a @ cross @ a``. It is NaN between a fit of infinite
+        risk and another.
     error_rate
         As in `RiskCurve`.
     best_round
@@ -46,7 +47,8 @@ class FitRisks(PredictedRisk):
     --------
     >>> problem = st.Problem.spiked(n_features=50, spikes=[25], signal=[1])
     >>> rows = st.Rows(100)
-    >>> st.deterministic_risk(problem, [st.Fit(rows.labelled()), st.Fit(rows.labelled())]).cross.round(4)
+    >>> fits = [st.Fit(rows.labelled()), st.Fit(rows.labelled())]
+    >>> st.deterministic_risk(problem, fits).cross.round(4)
     array([[1., 0.],
            [0., 1.]])
     """
@@ -57,7 +59,7 @@ class FitRisks(PredictedRisk):
 
 @dataclass(frozen=True, eq=False)
 class RiskCurve(PredictedRisk):
-    """Predicted risk by round. Each curve has ``n_rounds + 1`` entries; entry 0 is the fit to real labels.
+    """Predicted risk by round. Each curve has ``n_rounds + 1`` entries, from round 0 on.
 
     Attributes
     ----------

@@ -14,7 +14,7 @@ from selftrain.research.settings.reduced import distinct_covariances, reduce_pro
 
 @dataclass(frozen=True, eq=False)
 class SharedDirections:
-    """Arrays with an entry for each direction. An entry stands for `counts` directions that are all alike."""
+    """Arrays with an entry for each direction, which stands for `counts` that are all alike."""
 
     counts: FloatArray
     coef: FloatArray
@@ -27,7 +27,8 @@ def shared_directions(problem: Problem, graph: FitGraph) -> SharedDirections:
     basis = shared_basis(covariances)
     if graph.has_ridge_by_feature and not isinstance(basis, Axes):
         raise ValueError(
-            "The theory takes a ridge for each feature only with diagonal covariances. Use simulate_risk."
+            "The theory takes a ridge for each feature only with diagonal covariances. "
+            "Use simulate_risk."
         )
     if basis and not graph.vectors and not graph.has_ridge_by_feature:
         reduced = reduce_problem(problem, covariances)
@@ -48,7 +49,7 @@ def shared_directions(problem: Problem, graph: FitGraph) -> SharedDirections:
 def _diagonalise_together(
     covariances: list[Covariance],
 ) -> tuple[Basis, dict[Covariance, FloatArray]]:
-    """Matrices that share their eigenvectors also share them with a blend, in which ties are unlikely."""
+    """Matrices that share eigenvectors share them with a blend too, in which ties are unlikely."""
     p = covariances[0].n_features
     remedy = "Use simulate_risk, or a Schedule if every fit has fresh rows."
     check_memory(
@@ -67,9 +68,8 @@ def _diagonalise_together(
         rotated = axes.T @ matrix @ axes
         variances[covariance] = zero_rounding(rotated.diagonal())
         stds = np.sqrt(np.abs(rotated.diagonal()))
-        allowed = (
-            1e-6 * np.outer(stds, stds) + 1e-12 * rotated.max()
-        )  # a negligible correlation, or rounding
+        # This allows for a negligible correlation, and for rounding.
+        allowed = 1e-6 * np.outer(stds, stds) + 1e-12 * rotated.max()
         if (np.abs(rotated - np.diag(rotated.diagonal())) > allowed).any():
             raise ValueError(
                 f"The theory of fits needs covariances that share their eigenvectors. {remedy}"

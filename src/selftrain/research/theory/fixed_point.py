@@ -1,8 +1,8 @@
 """The fixed point of docs/fixed-point.md, solved one stage at a time by forward substitution.
 
 Along each direction, a node's error has a mean, a covariance with every other node, and a response
-to a push on every earlier node's equation. "Live" nodes are those that later stages still need. Each
-has a row in the tables. Live nodes and reported ones also have a column.
+to a push on every earlier node's equation. "Live" nodes are those that later stages still need.
+Each has a row in the tables. Live nodes and reported ones also have a column.
 """
 
 from collections import defaultdict

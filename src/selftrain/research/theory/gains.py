@@ -4,7 +4,7 @@ Batch a has n_a rows, variances s_a, and the weight ``1 / slack_a`` in the loss.
 
     n_a = slack_a g_a + sum_i g_a s_ai / (ridge_i + sum_b g_b s_bi)
 
-which shares its rows out between the residuals and the directions. A slack of 0 means interpolation.
+which shares its rows out between the residuals and the directions. A slack of 0 interpolates.
 """
 
 import math
@@ -27,7 +27,7 @@ class Batches(NamedTuple):
 
 
 class Gains(NamedTuple):
-    """Scaled so that the gains sum to 1, which leaves the fit as it is and the ridge in units of variance."""
+    """The gains sum to 1, which changes no fit, and puts the ridge in units of variance."""
 
     gains: FloatArray
     ridge: FloatArray  # the effective ridge of each direction; inf where the fit leaves it alone
@@ -44,7 +44,7 @@ def solve_gains(batches: Batches, ridge: FloatArray) -> Gains:
 
 
 def _pooled_gains(batches: Batches, ridge: FloatArray) -> FloatArray:
-    """The gains if all rows had the mean covariance and slack. They are exact if the batches are alike."""
+    """The gains if all rows had the mean covariance and slack, as in batches that are alike."""
     shares = batches.sizes / batches.sizes.sum()
     penalised = ridge > 0
     n_spare = batches.sizes.sum() - batches.counts[~penalised].sum()
@@ -56,16 +56,15 @@ def _pooled_gains(batches: Batches, ridge: FloatArray) -> FloatArray:
 
 
 def _refine(gains: FloatArray, batches: Batches, ridge: FloatArray) -> FloatArray:
-    """Newton's method. The equations set to zero the gradient of a convex function of the log gains."""
+    """Newton's method. The equations are the gradient of a convex function of the log gains."""
     for _ in range(_MAX_STEPS):
         pulls = gains[:, None] * batches.variances
         shares = pulls / (ridge + pulls.sum(axis=0))
         taken = batches.slacks * gains + shares @ batches.counts
         if np.allclose(taken, batches.sizes, rtol=1e-13, atol=0):
             return gains
-        curvature = (
-            np.diag(taken * (1 + 1e-14)) - (shares * batches.counts) @ shares.T
-        )  # never quite singular
+        # The slight addition keeps the matrix from being singular.
+        curvature = np.diag(taken * (1 + 1e-14)) - (shares * batches.counts) @ shares.T
         step = np.linalg.solve(curvature, batches.sizes - taken)
         # The curvature changes by at most e^reach along the step, so this damping always descends.
         reach = 2 * np.abs(step).max()
@@ -76,8 +75,8 @@ def _refine(gains: FloatArray, batches: Batches, ridge: FloatArray) -> FloatArra
 def ridge_with_features(batches: Batches, ridge: float, width: int) -> float:
     """The ridge that gives a plain fit the gains of one on `width` random features.
 
-    It solves ``implied * (1 - used / width) = ridge``, where `used` is the plain fit's degrees of freedom.
-    With no ridge, `width` must be below both the number of rows and their rank.
+    It solves ``implied * (1 - used / width) = ridge``, where `used` is the plain fit's degrees of
+    freedom. With no ridge, `width` must be below the rank of the rows.
     """
 
     def excess(log_implied: float) -> float:
