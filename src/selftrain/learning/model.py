@@ -1,7 +1,7 @@
 """A fitted model for all its targets. The estimators and the model file share it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -52,6 +52,7 @@ class Model:
     predictors: list[Predictor]
     bounds: FloatArray  # (targets, 2)
     targets: list[Target]
+    spans: dict[int, range] = field(default_factory=dict)  # as in `Columns`
 
     def predict(self, blocks: Iterable[Block]) -> FloatArray:
         return np.concatenate([self._predict(X) for X in _batches(blocks)])
@@ -78,6 +79,7 @@ class Model:
         for predictor in self.predictors:
             own = predictor.targets
             predictions[:, own] = np.clip(predictor.mean(X, predictions), *self.bounds[own].T)
+        predictions[self._is_unreadable(X)] = np.nan
         return predictions
 
     def _forecast(self, X: FloatArray) -> Forecast:
@@ -96,7 +98,13 @@ class Model:
                 variances[:, index] += (
                     found.of_covariates[:, at] / (target.calibration.spread or 1) ** 2
                 )
+        blank = self._is_unreadable(X)
+        predictions[blank], variances[blank], is_unfamiliar[blank] = np.nan, np.nan, True
         return Forecast(predictions, variances, is_unfamiliar)
+
+    def _is_unreadable(self, X: FloatArray) -> BoolArray:
+        """Nothing is known of a molecule or sequence that cannot be read, so nothing is guessed."""
+        return np.asarray(np.isnan(X[:, [span.start for span in self.spans.values()]]).any(axis=1))
 
 
 def _widths(forecast: Forecast) -> FloatArray:

@@ -25,6 +25,8 @@ def column_shares(model: Model, n_columns: int) -> FloatArray:
             shares[predictor.targets] = [_as_shares(each) for each in _linear_variances(predictor)]
             continue
         sources = np.append(predictor.encoder.sources, predictor.covariate_encoder.sources)
+        for position, span in model.spans.items():
+            sources[(span.start <= sources) & (sources < span.stop)] = position
         for target, blend in zip(predictor.targets, predictor.blends, strict=True):
             shares[target] = _as_shares(
                 np.bincount(sources, _of_blend(predictor, blend), n_columns)

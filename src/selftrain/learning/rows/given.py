@@ -16,6 +16,10 @@ MIN_GROUPS = 3  # One is held out, and tuning then needs two.
 _MIN_ROWS_FOR_REPLICATES = 6
 
 
+class TooFewLabelsError(ValueError):
+    """Choosing rows needs to tell this error from others, as it can do without a model."""
+
+
 class Given(NamedTuple):
     """Some targets that are known in the same rows, and those rows as they came."""
 
@@ -110,14 +114,14 @@ def _with_named_groups(samples: IntArray, named: IntArray) -> IntArray:
 
 def _refuse_too_few(rows: Labelled) -> None:
     if rows.n_groups < MIN_GROUPS:
-        raise ValueError(
+        raise TooFewLabelsError(
             f"Tuning needs at least {MIN_GROUPS} labelled samples in y, where replicates and groups "
             f"count once; got {rows.n_groups} sample(s) or group(s). Label more, or name smaller "
             "groups."
         )
     n_effects = rows.whitening.shape[1]
     if n_effects and rows.n_free - n_effects < 2:
-        raise ValueError(
+        raise TooFewLabelsError(
             f"The covariates need {n_effects} coefficients, too many for {len(rows.y)} labelled "
             "rows. Name fewer covariates, or label more rows."
         )
