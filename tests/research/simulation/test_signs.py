@@ -74,6 +74,17 @@ def test_error_rates_meet_the_theory(hard_labels):
     assert_allclose(result.mean, theory.total, rtol=0.01)
 
 
+@pytest.mark.parametrize("method", ALL[1:])
+def test_a_spike_of_1e150_acts_as_any_overwhelming_one_around_a_hard_round(method):
+    def error_rates(spike, method, seed):
+        schedule = st.Schedule(2, 5, hard_labels=[False, True, False])
+        problem = st.Problem.spiked(P, [spike], [0.7])
+        return st.simulate_risk(problem, schedule, 1000, seed, method).error_rates[:, 1:]
+
+    expected = error_rates(1e7, "direct", 1)
+    assert stats.ks_2samp(error_rates(1e150, method, 2), expected).pvalue.min() > 1e-3
+
+
 def test_bounded_labels_restore_a_mean_except_at_the_threshold():
     schedule = st.Schedule(2, [9, 5, 10], hard_labels=[False, True, True])
     result = st.simulate_risk(st.Problem(SPIKES, COEF), schedule, 2, 0)

@@ -198,9 +198,12 @@ class Sampler(ABC):
         return self._rounds(chunk) if self.experiment.is_schedule else self._listed_fits(chunk)
 
     def _rounds(self, chunk: Chunk) -> Iterator[_Result]:
-        kept = chunk.kept
+        kept, has_true_scale = chunk.kept, True
         for place, number in enumerate(self.experiment.order):
-            coef = self._shifted_coefs.get(number, self.coef)
+            # Signs lose the scale of the true coefficients, and only real labels bring it back.
+            round_ = self.experiment.fresh[number].round
+            has_true_scale = not round_.hard_labels and (has_true_scale or round_.real_weight != 0)
+            coef = self._shifted_coefs.get(number, self.coef) if has_true_scale else self.coef
             if coef is not kept[TRUTH]:
                 kept[LATEST], kept[TRUTH] = kept.get(LATEST, 0) + (coef - kept[TRUTH]), coef
             kept[LATEST] = self._run(number, chunk)
@@ -237,7 +240,7 @@ class Sampler(ABC):
         """The true coefficients, less any that are both huge and kept whole by a schedule's round.
 
         Beside such a coefficient the noise would round away. Moving the origin to it changes
-        nothing else, unless the labels are hard.
+        nothing else.
         """
         if self.test_variances is None or not self.experiment.is_schedule:
             return {}
@@ -245,7 +248,7 @@ class Sampler(ABC):
         coefs = {}
         for number, (_, round_) in self.experiment.fresh.items() if is_huge.any() else ():
             variances = self.variances(round_.covariance)
-            if variances is not None and not round_.hard_labels:
+            if variances is not None:
                 tau = round_.covariance.effective_ridge(round_.n_samples, round_.ridge)
                 if (is_certain := is_huge & (variances > tau / EPSILON)).any():
                     coefs[number] = np.where(is_certain, 0.0, self.coef)
