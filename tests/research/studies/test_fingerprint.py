@@ -8,7 +8,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import selftrain as st
-from selftrain.research.settings.graph import LabelledRows
+from selftrain.research.settings.graph import FittedRows
 from selftrain.research.studies import fingerprint as hashing
 from selftrain.research.studies import sweeps
 
@@ -56,10 +56,10 @@ def test_a_new_field_changes_a_name_only_when_it_is_used(monkeypatch):
 
     listed = hashing._ALWAYS_HASHED
     monkeypatch.setitem(listed, LaterSchedule, listed[st.Schedule])
-    monkeypatch.setitem(listed, LaterPart, listed[LabelledRows])
+    monkeypatch.setitem(listed, LaterPart, listed[FittedRows])
     name = hashing.fingerprint
     assert name(LaterSchedule(1, 5)) == name(st.Schedule(1, 5))
     changes = [{}, {"flag": True}, {"extras": [1]}]
     assert len({name(LaterSchedule(1, 5, **change)) for change in changes}) == 3
-    assert name(LaterPart(0, 1, {}, {})) == name(LabelledRows(0, 1, {}, {}))
-    assert name(LaterPart(0, 1, {}, {}, weight=2.0)) != name(LabelledRows(0, 1, {}, {}))
+    assert name(LaterPart(0, 1, {}, {})) == name(FittedRows(0, 1, {}, {}))
+    assert name(LaterPart(0, 1, {}, {}, weight=2.0)) != name(FittedRows(0, 1, {}, {}))

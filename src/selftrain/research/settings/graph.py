@@ -29,7 +29,7 @@ MAX_FITS = 2000
 TRUTH = 0  # the number of the true coefficients among the estimates
 
 
-class LabelledRows(NamedTuple):
+class FittedRows(NamedTuple):
     """One set of rows in a fit. Rows given several times act once, with their mean label."""
 
     rows: int
@@ -38,10 +38,10 @@ class LabelledRows(NamedTuple):
     noises: Weights  # of the draws of unit noise
 
 
-class Regression(NamedTuple):
+class RidgeStep(NamedTuple):
     """One ridge fit."""
 
-    parts: tuple[LabelledRows, ...]
+    parts: tuple[FittedRows, ...]
     ridge: float | FloatArray
     features: int | None
     n_samples: float  # of all parts, with their repeats
@@ -60,7 +60,7 @@ class FitGraph:
     covariances: list[Covariance]  # of each set of rows
     widths: list[int]  # of each set of random features
     vectors: dict[int, FloatArray]
-    steps: dict[int, Regression]
+    steps: dict[int, RidgeStep]
     listed: list[int]  # the estimates that were asked for, in that order
     sums: dict[int, Weights] = field(default_factory=dict)
 
@@ -150,7 +150,7 @@ class _Builder:
         self.rows: dict[Rows, int] = {}
         self.features: dict[RandomFeatures, int] = {}
         self.vectors: dict[int, FloatArray] = {}
-        self.steps: dict[int, Regression] = {}
+        self.steps: dict[int, RidgeStep] = {}
         self.sums: dict[int, Weights] = {}
         self._noises: dict[Labelling, int] = {}
         self._numbers: dict[Fit | bytes | None, int] = {None: TRUTH}  # a vector goes by its bytes
@@ -170,7 +170,7 @@ class _Builder:
         n_samples = sum(
             part.repeats * rows.n_samples for part, rows in zip(parts, by_rows, strict=True)
         )
-        step = Regression(parts, ridge, features, n_samples)
+        step = RidgeStep(parts, ridge, features, n_samples)
         start = {} if fit.toward is None else self.weights_of(fit.toward, "toward")
         if fit.time is None:
             self._numbers[fit] = self._add_step(step, start)
@@ -204,14 +204,14 @@ class _Builder:
     def _next_number(self) -> int:
         return 1 + len(self.vectors) + len(self.steps) + len(self.sums)
 
-    def _add_step(self, step: Regression, toward: Weights) -> int:
+    def _add_step(self, step: RidgeStep, toward: Weights) -> int:
         if toward:
             step = step._replace(toward=self.add_sum(toward))
         number = self._next_number
         self.steps[number] = step
         return number
 
-    def _part(self, batches: list[tuple[float, Labels]]) -> LabelledRows:
+    def _part(self, batches: list[tuple[float, Labels]]) -> FittedRows:
         repeats = sum(share for share, _ in batches)
         teachers: list[tuple[float, Weights]] = []
         noises: Weights = defaultdict(float)
@@ -222,9 +222,9 @@ class _Builder:
                 if std:
                     noises[_number(self._noises, labelling)] += std * weight * share / repeats
         rows = _number(self.rows, batches[0][1].rows)
-        return LabelledRows(rows, repeats, combine(*teachers), _without_zeros(noises))
+        return FittedRows(rows, repeats, combine(*teachers), _without_zeros(noises))
 
-    def _flow(self, step: Regression, start: Weights, time: float) -> Weights:
+    def _flow(self, step: RidgeStep, start: Weights, time: float) -> Weights:
         """Gradient flow on the loss of `step`. Flows that differ only in time may share a chain."""
         if time == 0:
             return start
@@ -234,7 +234,7 @@ class _Builder:
             self._chains[key] = self._add_chain(step, start, damping)
         return dict(zip(self._chains[key], chain_weights(time).tolist(), strict=True))
 
-    def _add_chain(self, step: Regression, start: Weights, damping: float) -> list[int]:
+    def _add_chain(self, step: RidgeStep, start: Weights, damping: float) -> list[int]:
         """The fits of `chain_weights`. Their starting points follow Chebyshev's recurrence."""
         own_ridge = float(np.min(step.ridge))  # the same for all the features that are not hidden
         share = damping / (own_ridge + damping)

@@ -14,7 +14,7 @@ import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray
 from selftrain.research.settings.covariance import Covariance
-from selftrain.research.settings.graph import FitGraph, LabelledRows, combine
+from selftrain.research.settings.graph import FitGraph, FittedRows, combine
 
 MAX_NULL_SPACES = 10  # every subset of them is tried, so each one more doubles the time
 
@@ -22,7 +22,7 @@ MAX_NULL_SPACES = 10  # every subset of them is tried, so each one more doubles 
 class Layer(NamedTuple):
     """Some parts of a fit that are solved together."""
 
-    parts: list[LabelledRows]
+    parts: list[FittedRows]
     free: BoolArray  # the unpenalised directions that they see, and that no earlier layer settled
     surplus: int  # their rows, less those directions
 
@@ -36,28 +36,28 @@ class Supports:
     counts: FloatArray  # each entry of a mask stands for this many directions
     are_exact: bool = True  # if not, a mask may hold more directions than its covariance's rank
 
-    def of(self, parts: Sequence[LabelledRows]) -> BoolArray:
+    def of(self, parts: Sequence[FittedRows]) -> BoolArray:
         masks = [self.masks[self.graph.covariances[part.rows]] for part in parts]
         return masks[0] if len(masks) == 1 else np.logical_or.reduce(masks)
 
-    def n_rows(self, parts: Sequence[LabelledRows]) -> int:
+    def n_rows(self, parts: Sequence[FittedRows]) -> int:
         return sum(self.graph.sizes[part.rows] for part in parts)
 
-    def dimension(self, parts: Sequence[LabelledRows], within: BoolArray | bool = True) -> int:
+    def dimension(self, parts: Sequence[FittedRows], within: BoolArray | bool = True) -> int:
         """How many directions the parts see, among those `within`."""
         count = int(self.counts @ (self.of(parts) & within))
         if self.are_exact:
             return count
         return min(count, max(self.graph.covariances[part.rows].rank for part in parts))
 
-    def group(self, parts: Sequence[LabelledRows], free: BoolArray) -> list[list[LabelledRows]]:
+    def group(self, parts: Sequence[FittedRows], free: BoolArray) -> list[list[FittedRows]]:
         """The parts, in groups that see the same `free` directions."""
         groups = defaultdict(list)
         for part in parts:
             groups[(free & self.of([part])).tobytes()].append(part)
         return list(groups.values())
 
-    def layers(self, parts: Sequence[LabelledRows], free: BoolArray) -> Iterator[Layer]:
+    def layers(self, parts: Sequence[FittedRows], free: BoolArray) -> Iterator[Layer]:
         """Again and again, the smallest set of parts that has the greatest surplus.
 
         Once no set has a surplus of 0 or more, the last layer takes all that remain.
@@ -91,13 +91,13 @@ class KnownLabels:
     """
 
     def __init__(self) -> None:
-        self._given: dict[tuple[int, int], LabelledRows] = {}  # by the fit and the rows
+        self._given: dict[tuple[int, int], FittedRows] = {}  # by the fit and the rows
 
-    def record(self, number: int, parts: Sequence[LabelledRows]) -> None:
+    def record(self, number: int, parts: Sequence[FittedRows]) -> None:
         for part in parts:
             self._given[number, part.rows] = self._substitute(part)
 
-    def simplify(self, parts: Sequence[LabelledRows]) -> list[LabelledRows]:
+    def simplify(self, parts: Sequence[FittedRows]) -> list[FittedRows]:
         """The parts, with each teacher that interpolated their rows replaced by its own labels.
 
         If all the parts are then just one teacher's predictions, the result says so instead. Such
@@ -114,7 +114,7 @@ class KnownLabels:
                 return relabelled
         return known
 
-    def _substitute(self, part: LabelledRows) -> LabelledRows:
+    def _substitute(self, part: FittedRows) -> FittedRows:
         teachers, noises = [], [(1.0, part.noises)]
         for teacher, weight in part.teachers.items():
             given = self._given.get((teacher, part.rows))

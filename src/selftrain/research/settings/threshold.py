@@ -15,8 +15,8 @@ from selftrain.research.settings.fits import Fits
 from selftrain.research.settings.graph import (
     TRUTH,
     FitGraph,
-    LabelledRows,
-    Regression,
+    FittedRows,
+    RidgeStep,
     Weights,
     build_graph,
     combine,
@@ -57,7 +57,7 @@ def fits_with_mean(problem: Problem, graph: FitGraph) -> BoolArray:
     return np.array([tails.has_mean(number) for number in graph.listed])
 
 
-def _may_amplify(graph: FitGraph, step: Regression) -> bool:
+def _may_amplify(graph: FitGraph, step: RidgeStep) -> bool:
     """A quick test that clears most fits, and so spares the work of `_Tails`."""
     if isinstance(step.ridge, np.ndarray):
         return not step.ridge.all()
@@ -136,7 +136,7 @@ class _Tails:
             )
         return total
 
-    def _add(self, number: int, step: Regression) -> None:
+    def _add(self, number: int, step: RidgeStep) -> None:
         supports, parts = self._supports, self._known_labels.simplify(step.parts)
         start = {} if step.toward is None else {step.toward: 1.0}
         # The fit moves away from its start by fitting what that leaves of the labels.
@@ -174,8 +174,8 @@ class _Tails:
 
     def _inherited(
         self,
-        step: Regression,
-        parts: list[LabelledRows],
+        step: RidgeStep,
+        parts: list[FittedRows],
         start: Weights,
         moved: BoolArray,
         n_fitted: float,
@@ -192,12 +192,12 @@ class _Tails:
                 heavy = heavy | teachers.heavy  # shared features carry over what no row sees
         return heavy | moved if is_fed else heavy
 
-    def _amplifies(self, step: Regression, layers: list[Layer], width: float) -> bool:
+    def _amplifies(self, step: RidgeStep, layers: list[Layer], width: float) -> bool:
         """Whether some rows, which cannot all be matched, are within one of their threshold."""
         supports, parts = self._supports, [part for layer in layers for part in layer.parts]
         if width < supports.rank(layers):
             return supports.n_rows(parts) - width <= 1 and not self._can_match(step, parts)
-        so_far: list[LabelledRows] = []
+        so_far: list[FittedRows] = []
         for layer in layers:
             so_far += layer.parts
             is_near = abs(layer.surplus) <= 1 and supports.dimension(layer.parts, layer.free) > 0
@@ -205,7 +205,7 @@ class _Tails:
                 return True
         return False
 
-    def _can_match(self, step: Regression, parts: Sequence[LabelledRows]) -> bool:
+    def _can_match(self, step: RidgeStep, parts: Sequence[FittedRows]) -> bool:
         """Whether one estimate, which the fit may take at no penalty, gives all these labels."""
         if any(part.noises or part.teachers != parts[0].teachers for part in parts):
             return False
@@ -215,13 +215,13 @@ class _Tails:
         needed = self._extent(parts[0].teachers).nonzero & self._supports.of(parts)
         return not (needed & (step.ridge != 0)).any()
 
-    def _is_of_features(self, step: Regression, weights: Weights) -> bool:
+    def _is_of_features(self, step: RidgeStep, weights: Weights) -> bool:
         return step.features is not None and self._extent(weights).features <= {step.features}
 
-    def _is_within_features(self, step: Regression, parts: Sequence[LabelledRows]) -> bool:
+    def _is_within_features(self, step: RidgeStep, parts: Sequence[FittedRows]) -> bool:
         return self._can_match(step, parts) and self._is_of_features(step, parts[0].teachers)
 
-    def _unsettled(self, parts: Sequence[LabelledRows], rank: int) -> BoolArray:
+    def _unsettled(self, parts: Sequence[FittedRows], rank: int) -> BoolArray:
         """The directions that are not wholly within the span of the rows, which have this rank."""
         supports = self._supports
         if rank < supports.dimension(parts):

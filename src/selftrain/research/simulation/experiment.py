@@ -14,7 +14,7 @@ from selftrain.research.settings.fits import Fits
 from selftrain.research.settings.graph import (
     TRUTH,
     FitGraph,
-    Regression,
+    RidgeStep,
     Weights,
     build_graph,
     combine,
@@ -90,7 +90,7 @@ def make_experiment(problem: Problem, schedule: Schedule | Fits) -> Experiment:
     return _from_graph(problem, build_graph(problem, schedule))
 
 
-def is_plain(step: Regression) -> bool:
+def is_plain(step: RidgeStep) -> bool:
     """Whether the fit has one ridge and no random features, and so can use any orthonormal axes."""
     return step.features is None and not isinstance(step.ridge, np.ndarray)
 

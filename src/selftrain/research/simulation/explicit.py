@@ -10,7 +10,7 @@ import numpy as np
 
 from selftrain.checks import FloatArray, check_memory
 from selftrain.research.settings.covariance import Covariance
-from selftrain.research.settings.graph import Regression
+from selftrain.research.settings.graph import RidgeStep
 from selftrain.research.settings.schedule import Round
 from selftrain.research.simulation.chunk import Chunk
 from selftrain.research.simulation.columns import (
@@ -178,7 +178,7 @@ class ExplicitSampler(Sampler):
     def _n_ridges(self) -> Counter[_Gram]:
         return Counter(system.gram for system in set(self._systems.values()))
 
-    def _system(self, step: Regression) -> _System:
+    def _system(self, step: RidgeStep) -> _System:
         covariances = {self.graph.covariances[part.rows] for part in step.parts}
         columns, n_seen = self._columns(step, covariances)
         ridge, unpenalised = _even_ridge(step.ridge, columns)
@@ -191,7 +191,7 @@ class ExplicitSampler(Sampler):
         gram = _Gram(columns, tuple((part.rows, part.repeats) for part in step.parts), is_wide)
         return _System(gram, step.n_samples * ridge, unpenalised, needed_rank > certain_rank)
 
-    def _columns(self, step: Regression, covariances: set[Covariance]) -> tuple[Columns, int]:
+    def _columns(self, step: RidgeStep, covariances: set[Covariance]) -> tuple[Columns, int]:
         """The columns that a fit sees, and the number of coordinates in which its rows may vary."""
         p = self.problem.n_features
         if step.features is not None:

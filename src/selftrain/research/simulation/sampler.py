@@ -23,7 +23,7 @@ from selftrain.research.simulation.experiment import LATEST, Experiment
 from selftrain.research.simulation.signs import signs_cost
 from selftrain.research.simulation.trials import Cost, total_cost
 
-_SCORED_AT_ONCE = 2**15  # floats; enough to hide the overhead of calls, and still in the cache
+_SCORED_AT_ONCE = 2**13  # floats; more would save few calls, and push the designs out of the cache
 
 
 class _Lifetime(NamedTuple):

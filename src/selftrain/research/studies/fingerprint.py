@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from selftrain.research.data.dataset import Dataset
-from selftrain.research.settings.graph import FitGraph, LabelledRows, Regression
+from selftrain.research.settings.graph import FitGraph, FittedRows, RidgeStep
 from selftrain.research.settings.problem import Problem
 from selftrain.research.settings.schedule import Schedule
 
@@ -23,8 +23,8 @@ _ALWAYS_HASHED: dict[type, tuple[str, ...]] = {
     Problem: ("covariance", "leading_coef", "noise_std"),
     Schedule: ("n_rounds", "n_samples", "ridge", "label_noise_std", "real_weight", "covariance"),
     FitGraph: ("sizes", "covariances", "widths", "vectors", "steps", "listed"),
-    Regression: ("parts", "ridge", "features", "n_samples"),
-    LabelledRows: ("rows", "repeats", "teachers", "noises"),
+    RidgeStep: ("parts", "ridge", "features", "n_samples"),
+    FittedRows: ("rows", "repeats", "teachers", "noises"),
 }
 
 

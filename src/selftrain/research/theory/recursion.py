@@ -36,7 +36,7 @@ class _Shrinkage:
     rotation: FloatArray | None
 
 
-class _Estimate:
+class _Latest:
     """The mean and variance of the latest estimate along each direction, round after round.
 
     A noisy round at the interpolation threshold adds infinite variance. Its pattern over the
@@ -116,7 +116,7 @@ def schedule_risk(problem: Problem, schedule: Schedule) -> RiskCurve:
     """
     rounds = schedule.rounds(problem)
     reduced = reduce_problem(problem, (step.covariance for step in rounds))
-    estimate = _Estimate(reduced)
+    estimate = _Latest(reduced)
     coef = estimate.coef
     test_variances = reduced.test_variances[: len(coef)]
     curves = np.empty((7, len(rounds)))

@@ -14,7 +14,7 @@ import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray
 from selftrain.research.settings.covariance import Covariance
-from selftrain.research.settings.graph import TRUTH, FitGraph, LabelledRows, Regression, Weights
+from selftrain.research.settings.graph import TRUTH, FitGraph, FittedRows, RidgeStep, Weights
 from selftrain.research.settings.interpolation import MAX_NULL_SPACES, KnownLabels, Layer, Supports
 from selftrain.research.theory.directions import SharedDirections
 from selftrain.research.theory.gains import Batches, ridge_with_features, solve_gains
@@ -106,7 +106,7 @@ class Staging:
         weights = self._on_nodes(terms, is_shrunk)
         self.stages.append(SumStage(self._new_nodes(number, 1, is_shrunk), weights))
 
-    def _layers(self, step: Regression) -> list[Layer]:
+    def _layers(self, step: RidgeStep) -> list[Layer]:
         free = np.full(len(self._directions.counts), step.ridge == 0)
         if len(self._supports.group(step.parts, free)) > MAX_NULL_SPACES:
             raise ValueError(
@@ -115,14 +115,14 @@ class Staging:
             )
         return list(self._supports.layers(step.parts, free))
 
-    def _add_plain(self, number: int, step: Regression) -> None:
+    def _add_plain(self, number: int, step: RidgeStep) -> None:
         for index, layer in enumerate(self._layers(step)):
             ridge = _ridge_in_the_limit(layer)
             if index == 0 and layer.surplus > 0:  # only rows to spare can fit penalised directions
                 ridge = np.where(step.ridge == 0, ridge, step.ridge)
             self._add(number, step, layer.parts, ridge, layer.surplus)
 
-    def _add_with_features(self, number: int, step: Regression, features: int) -> None:
+    def _add_with_features(self, number: int, step: RidgeStep, features: int) -> None:
         supports, parts, width = self._supports, step.parts, self._graph.widths[features]
         n_rows, n_seen = supports.n_rows(parts), supports.dimension(parts)
         if not n_seen:
@@ -153,8 +153,8 @@ class Staging:
     def _add(
         self,
         number: int,
-        step: Regression,
-        parts: Sequence[LabelledRows],
+        step: RidgeStep,
+        parts: Sequence[FittedRows],
         ridge: FloatArray,
         surplus: float,
         features: Use | None = None,
@@ -186,7 +186,7 @@ class Staging:
             self.shrunk.add(nodes.start)
         return nodes
 
-    def _batches(self, step: Regression, parts: Sequence[LabelledRows], surplus: float) -> Batches:
+    def _batches(self, step: RidgeStep, parts: Sequence[FittedRows], surplus: float) -> Batches:
         sizes = np.array([float(self._graph.sizes[part.rows]) for part in parts])
         if surplus == 0:
             sizes *= _JUST_ABOVE_SQUARE
