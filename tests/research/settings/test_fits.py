@@ -95,6 +95,13 @@ def test_times_in_one_decade_share_their_fits():
     assert n_steps([5, 10, 20, 39]) == n_steps([5]) == n_steps([5, 50]) / 2
 
 
+def test_flows_that_differ_in_more_than_time_share_nothing():
+    other, features = st.Rows(5).labelled(), st.RandomFeatures(4)
+    changes = [{}, {"ridge": 0.3}, {"toward": np.ones(9)}, {"features": features}]
+    fits = [st.Fit(REAL, time=5, **change) for change in changes] + [st.Fit(REAL, other, time=5)]
+    assert_allclose(total(fits, SMALL), [total(fit, SMALL)[0] for fit in fits])
+
+
 @seeded(10)
 @given(random_fits.recipes(extras=True))
 def test_the_theory_meets_the_literal_loop(recipe):

@@ -30,11 +30,7 @@ class FitEquations:
         self._split, self._resolvent = split, resolvent
         self._stds, self._shifted = np.sqrt(variances), variances + split.tau
         self._lost_ratio = split.tau / self._shifted / split.lost
-        # The two forms are equal. Each subtracts the smaller shares, which keep their digits.
-        if split.kept < split.lost:
-            self._contrast = (variances / self._shifted - split.kept) / split.lost
-        else:
-            self._contrast = 1 - self._lost_ratio
+        self._contrast = 1 - self._lost_ratio
         # Plain iteration is as fast for large n, but can diverge for small n. GMRES cannot.
         self._gmres = Gmres(n_trials, split.n_steps + 4)
 

@@ -108,6 +108,9 @@ def run_trials(
 
 
 def _run_chunk(run_chunk: RunChunk, n_trials: int, rng: np.random.Generator) -> FloatArray:
+    # Until it has freed one block this large, glibc hands every round's arrays back to the system,
+    # and fetching their pages again can take as long as the arithmetic. The block is never touched.
+    np.empty(2**21)
     with refusing_overflow():
         return run_chunk(n_trials, rng)
 
