@@ -3,12 +3,14 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.tables.names import Header
@@ -18,9 +20,15 @@ _N_SAMPLED = 200  # rows that show what kind of values a column holds; more woul
 _CACHED_FLOATS = 2**17  # so many stay in the processor's cache between two passes
 
 
+def cached_parts(matrix: NDArray[Any]) -> list[slice]:
+    """Slices of rows that fit in the processor's cache, if the matrix is stored row by row."""
+    step = max(_CACHED_FLOATS // matrix.shape[1], 8) if matrix.flags.c_contiguous else len(matrix)
+    return [slice(start, start + step) for start in range(0, len(matrix), step)]
+
+
 def as_mask(flags: pa.Array) -> BoolArray:
     """Arrow's booleans, with a null for false."""
-    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+    return np.asarray((flags.fill_null(False) if flags.null_count else flags).to_numpy(False))
 
 
 def matches(texts: pa.Array, pattern: str) -> BoolArray:
@@ -103,12 +111,18 @@ class Cells:
         return blank(self._written(column), ~np.isnan(self.numbers[:, column]))
 
     def is_filled(self, column: int) -> BoolArray:
-        return ~np.isnan(self.numbers[:, column]) | as_mask(self._written(column).is_valid())
+        is_number = ~np.isnan(self.numbers[:, column])
+        return (
+            is_number | as_mask(self.texts[column].is_valid())
+            if column in self.texts
+            else is_number
+        )
 
     def is_empty_in(self, columns: Sequence[int]) -> BoolArray:
         """The rows that have no value in any of `columns`."""
         is_empty = np.ones(len(self), dtype=bool)
-        for column in columns:
+        # The middle column is usually a feature, and settles nearly every row.
+        for column in chain(columns[len(columns) // 2 :][:1], columns):
             is_empty &= ~self.is_filled(column)
             if not is_empty.any():
                 break
@@ -132,14 +146,9 @@ class Cells:
     def ranges(self) -> FloatArray:
         """Each column's lowest and highest number, or NaN if it has none."""
         ranges = np.full((2, self.numbers.shape[1]), np.nan)
-        is_by_rows = self.numbers.flags.c_contiguous
-        step = max(_CACHED_FLOATS // self.numbers.shape[1], 8) if is_by_rows else len(self)
-        for start in range(0, len(self), step):
-            rows = self.numbers[start : start + step]
-            # NumPy is slow along an axis of a few numbers, so narrow rows are turned first.
-            rows = np.asfortranarray(rows) if rows.shape[1] < 64 else rows
-            np.fmin(ranges[0], np.fmin.reduce(rows), out=ranges[0])
-            np.fmax(ranges[1], np.fmax.reduce(rows), out=ranges[1])
+        for rows in cached_parts(self.numbers):
+            np.fmin(ranges[0], np.fmin.reduce(self.numbers[rows]), out=ranges[0])
+            np.fmax(ranges[1], np.fmax.reduce(self.numbers[rows]), out=ranges[1])
         return ranges
 
     def sample(self, columns: Sequence[int]) -> FloatArray:

@@ -86,7 +86,7 @@ def refuse_suspects(
     Labels are checked more strictly than features, because the encoder bounds a wild feature.
     `seen` has every column's range in the fit, which shows up a code even in a single new row.
     """
-    for ends in cells.ranges[:, list(columns)]:
+    for ends in cells.ranges[:, np.array(columns, dtype=int)]:
         for at in np.flatnonzero(np.isin(ends, _NINES) | are_labels).tolist():
             values = cells.numbers[:, columns[at]]
             if _is_code(
@@ -107,6 +107,8 @@ def _suspicion(cells: Cells, column: int, value: float) -> ValueError:
 
 def _is_code(value: float, column: FloatArray) -> bool:
     """For a column's lowest or highest value: it is far from the rest, or the only negative one."""
+    if value not in _NINES and (value % 1 or not value):
+        return False
     rest = column[np.isfinite(column) & (column != value)]
     if not len(rest):
         return False
@@ -116,7 +118,7 @@ def _is_code(value: float, column: FloatArray) -> bool:
         return bool(gap > 2 * spread or is_lone_negative)
     if value in _NINES and gap > 10 * spread:  # Counts have long tails, so this needs a wider gap.
         return bool(is_repeated or (column % 1 > 0).any())
-    if not is_repeated or value % 1 or not value or len(np.unique(rest)) < 5:
+    if not is_repeated or value % 1 or len(np.unique(rest)) < 5:
         return False
     if is_lone_negative:
         return bool(gap > 2 * spread or (value == -1 and rest.min() > 0))

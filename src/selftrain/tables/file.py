@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from selftrain.checks import GIB, BoolArray, FloatArray, check_memory
 from selftrain.tables import layout
@@ -12,7 +14,7 @@ from selftrain.tables.calls import count_letters
 from selftrain.tables.cells import Cells, as_mask
 from selftrain.tables.codes import MissingCodes
 from selftrain.tables.formats import naming_damage, open_grid
-from selftrain.tables.formats.grid import Request
+from selftrain.tables.formats.grid import BLOCK_CELLS, Request
 from selftrain.tables.formats.marker_rows import MAP_COLUMNS, read_marker_rows
 from selftrain.tables.ids import possible_ids
 from selftrain.tables.names import Header
@@ -46,7 +48,7 @@ class TableFile:
         self.marked, self.notes = dict(self.layout.marked), list(grid.notes)
         for number in self.layout.skipped:
             self.notes.append(f"Row {number} of {self.path} was skipped, as it has only words.")
-        ends = (row.cells[:25] + row.cells[25:][-25:] for row in self.layout.body)
+        ends = (row.cells[:25] + row.cells[25:][-25:] for row in self.layout.body[:30])
         self.numbers = NumberReader(source, (cell for row in ends for cell in row), grid.decimal)
 
         self._held: Cells | None = None
@@ -129,12 +131,12 @@ class TableFile:
             raise ValueError(f"{self.path} has a header, but no rows below it.")
 
     def _stack(self, blocks: Iterator[Cells]) -> Cells:
-        parts, n_held = [], 0
+        parts, n_held, n_checked = [], 0, 0
         for cells in blocks:
             parts.append(cells)
             n_held += cells.numbers.size + sum(each.nbytes for each in cells.texts.values()) // 8
-            if not self.grid.n_rows:
-                self._check_size(n_held, n_held)
+            if not self.grid.n_rows and n_held > n_checked + 2 * BLOCK_CELLS:
+                self._check_size(n_checked := n_held, n_held)
         cells = Cells.stack(parts)
         cells.refuse_misfits(self.layout.header_row)
         return cells
@@ -183,11 +185,11 @@ def _repeats_header(cells: Cells) -> BoolArray:
     """Files that were put end to end have their header again among the rows."""
     names = cells.header.names
     is_header = np.full(len(cells), any(names[column] for column in cells.texts))
-    for column in (column for column in [*cells.texts, *range(len(names))] if names[column]):
-        is_same = cells.numbers[:, column] == as_number(names[column])
-        if column in cells.texts:
-            is_same |= as_mask(pa.compute.equal(cells.texts[column], names[column]))
-        is_header &= is_same
+    for column in filter(names.__getitem__, chain(cells.texts, range(len(names)))):
         if not is_header.any():
             break
+        is_same = cells.numbers[:, column] == as_number(names[column])
+        if column in cells.texts:
+            is_same |= as_mask(pc.equal(cells.texts[column], names[column]))
+        is_header &= is_same
     return is_header

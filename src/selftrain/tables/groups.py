@@ -1,6 +1,7 @@
 """Which rows must be held out together."""
 
 from collections.abc import Sequence
+from itertools import filterfalse
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 
 from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.learning.rows.repeats import merge_groups
-from selftrain.tables.cells import as_codes
+from selftrain.tables.cells import as_codes, as_mask
 from selftrain.tables.ids import labels_agree
 
 _SCAN_SUFFIX = r"(?:[ _.#-]+[a-z]{0,5} ?\d{1,2}|(\d)[ _.-]?[a-z])(?:\.[a-z]+)?$"
@@ -49,6 +50,13 @@ def _codes(texts: pa.Array) -> IntArray:
     return as_codes(pc.ascii_lower(texts))
 
 
+def _rise(texts: pa.Array) -> bool:
+    """Whether IDs run as S9, S10, S11 do. Then none repeats, which is slower to find by hashing."""
+    lowered = pc.ascii_lower(texts)
+    steps = np.diff(pc.binary_length(lowered).fill_null(0))
+    return bool(((steps > 0) | ((steps == 0) & as_mask(pc.less(lowered[:-1], lowered[1:])))).all())
+
+
 def _repeats(codes: IntArray, among: BoolArray | bool = True) -> bool:
     return bool((np.bincount(codes[(codes >= 0) & among]) > 1).any())
 
@@ -57,7 +65,7 @@ def _repeated_samples(
     key: pa.Array | None, ids: Sequence[pa.Array], y: FloatArray
 ) -> list[IntArray]:
     """The IDs whose repeats are one sample, and not, say, the first scan of every sample."""
-    repeating = list(filter(_repeats, map(_codes, ids)))
+    repeating = list(filter(_repeats, map(_codes, filterfalse(_rise, ids))))
     samples = [codes for codes in repeating if labels_agree(codes, y, _WITHIN_SAMPLES)]
     if key is not None:
         return [*filter(_repeats, [_codes(key)]), *samples]

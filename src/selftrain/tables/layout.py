@@ -15,7 +15,7 @@ from selftrain.tables.numbers import DECORATED, GAPS, as_number, as_text
 
 TRANSPOSE_ADVICE = "If each column is a sample, add --transpose."
 _LOOK = 100  # So many columns are enough to judge a layout by.
-_LOOK_DOWN = 30  # So many rows are enough to tell a sample from a row of units.
+_LOOK_DOWN = 20  # So many rows are enough to tell a sample from a row of units.
 _NOT_FEATURES = ("meta", "ignore")
 _ROLES = {"class", "weight", *_NOT_FEATURES}  # as Orange writes them under the header
 

@@ -88,7 +88,11 @@ class NumberReader:
             return cells
         columns, n_rows = np.array(list(cells.texts)), len(cells)
         flat = pc.utf8_trim_whitespace(pa.concat_arrays(list(cells.texts.values())))
-        flat = blank(flat, as_mask(pc.is_in(pc.ascii_lower(flat), pa.array(GAPS, TEXT))))
+        is_gap = as_mask(pc.less_equal(pc.binary_length(flat), max(map(len, GAPS))))
+        is_gap[is_gap] = as_mask(
+            pc.is_in(pc.ascii_lower(flat.filter(is_gap)), pa.array(GAPS, TEXT))
+        )
+        flat = blank(flat, is_gap)
         places = np.flatnonzero(matches(flat, _MAY_BE_NUMBER))
         rows, owners, texts = places % n_rows, columns[places // n_rows], flat.take(places)
 

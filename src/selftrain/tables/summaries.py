@@ -12,6 +12,7 @@ _SUMMARY = r"(?i)((grand |sub)?totals?|sum|mean|avg|average|median)( ?\(.*\)| of
 # Max and SD may also be a sample's name, so these count only in the last row.
 _LAST_SUMMARY = r"(?i)(min(imum)?|max(imum)?|sd|sem|st(d|d?\.? ?dev)\.?|%? ?(cv|rsd) ?%?|count):?"
 _FOOT = 10  # rows
+_N_SEARCHED = 5000  # rows at the end; a longer table with subtotals has one among these too
 _N_COMPARED = 50  # columns
 
 
@@ -22,7 +23,8 @@ def refuse_summary_rows(cells: Cells, ids: Collection[int]) -> None:
     rows, foot = [], range(max(len(cells) - _FOOT, 5), len(cells))
     for column in columns:
         names = sample_names(cells, column)
-        rows += np.flatnonzero(matches(names, _SUMMARY)).tolist()
+        start = max(len(cells) - _N_SEARCHED, 0)
+        rows += (start + np.flatnonzero(matches(names[start:], _SUMMARY))).tolist()
         rows += [len(cells) - 1] if matches(names[-1:], _LAST_SUMMARY)[0] else []
         if ids and len(names) > 5 and names.null_count == 1 and not names[-1].is_valid:
             remedy = "Give it one or, if it is a summary, remove it."
@@ -32,7 +34,7 @@ def refuse_summary_rows(cells: Cells, ids: Collection[int]) -> None:
         is_numbered = matches(names[:100], r".*\d.*").mean() > 0.5
         suspects = np.compress(~matches(names[foot.start :], r".*\d.*"), foot).tolist()
         rows += [row for row in suspects if _equals_summary(cells, row, is_suspect=is_numbered)]
-    else:
+    elif cells.header.first_row > 1:  # Nobody types a row of means into a binary file.
         rows += [row for row in foot if _equals_summary(cells, row, is_suspect=False)]
     if rows:
         name = f", {cells.text(min(columns))[min(rows)].as_py()!r}" if columns else ""

@@ -58,7 +58,7 @@ def check_features(
     cells: Cells, columns: Collection[int], categories: Collection[int]
 ) -> list[str]:
     """Refuse what would be misread. Return a note if words will become gaps."""
-    worded = cells.texts.keys() & columns
+    worded = set(cells.texts).intersection(columns)
     numeric = worded.difference(categories)
     # A gap in place of <0.1 or >100 would lose its size, and 1.5 mg is no category.
     measured = [column for column in worded - numeric if is_measured(cells.words(column))]

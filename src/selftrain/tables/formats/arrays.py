@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from selftrain.checks import GIB, check_memory
-from selftrain.tables.cells import TEXT, Cells
+from selftrain.tables.cells import TEXT, Cells, cached_parts
 from selftrain.tables.formats.grid import BLOCK_CELLS, Grid, Request
 from selftrain.tables.names import Header
 from selftrain.tables.source import Source, check_width
@@ -48,12 +48,15 @@ def read_arrays(source: Source) -> Grid:
 
 
 def _as_cells(parts: list[NDArray[Any]], first_row: int, request: Request) -> Cells:
-    numbers, texts, start = np.empty((len(parts[0]), len(request.header.names))), {}, 0
+    # NumPy is slow along an axis of a few numbers, so a narrow table is stored column by column.
+    shape, texts, start = (len(parts[0]), len(request.header.names)), {}, 0
+    numbers = np.empty(shape, order="F" if shape[1] < 64 else "C")
     for part in parts:
         columns = range(start, start + part.shape[1])
         part = part / np.timedelta64(1, "s") if part.dtype.kind == "m" else part
         is_numeric = part.dtype.kind in "biuf"
-        numbers[:, columns.start : columns.stop] = part if is_numeric else np.nan
+        for rows in cached_parts(part):
+            numbers[rows, columns.start : columns.stop] = part[rows] if is_numeric else np.nan
         # An ID of many digits would be rounded as a float.
         ids = [at for at in request.text_columns if at in columns and part.dtype.kind in "iu"]
         for column in ids if is_numeric else columns:

@@ -28,7 +28,9 @@ MAX_LINE = 2**26  # characters
 # Each block costs some time for each column, so a wide table is read in larger ones.
 _BLOCK_CHARACTERS = 2**22
 _BLOCK_CHARACTERS_PER_COLUMN = 1500
-_SAMPLE_CHARACTERS = 4000  # The library that finds the separator is slow on more.
+# The library that finds the separator is slow on a larger sample, and less sure on a smaller.
+_SAMPLE_CHARACTERS = 2500
+_SAMPLE_CELLS = 150  # in a line
 _QUOTED = re.compile(r'"(?<![^,;|\s]")(?:[^"]|"")*"?')  # The quote in 6" deep opens nothing.
 _LONE_VALUE = re.compile(r"\s*([-+]?\d+,\d+|\"[^\"]*\"|[^,;|\s]*)\s*")
 _NULLS = [spelling for gap in GAPS for spelling in {gap, gap.upper(), gap.title()}]
@@ -103,6 +105,7 @@ class Text(NamedTuple):
                 types[column] = TEXT
             converting = pyarrow.csv.ConvertOptions(
                 column_types=dict(zip(names, types, strict=True)),
+                check_utf8=False,
                 null_values=_NULLS,
                 decimal_point=request.decimal or "\x7f",  # With no mark known, fractions fail.
             )
@@ -214,16 +217,30 @@ def _find_separator(source: Source, encoding: str) -> str:
     with _decoded(source.path, encoding) as file:
         lines = (line.strip(" \n") for line in _lines(source.path, file))
         filled = (line for line in lines if line.strip() and not line.startswith(("# ", "##")))
-        first = list(islice(filled, 100))
+        first = list(islice(_up_to(filled, _BLOCK_CHARACTERS), 100))
     if all(map(_LONE_VALUE.fullmatch, first[1:])) and not any("," in line for line in first[:1]):
         return "\t"  # It has a single column, perhaps with decimal commas.
-    # The library counts cells, so it needs whole lines. A title would mislead it.
+    # A title would mislead the library, so it starts at the header if that is known.
     start = next((at for at, line in enumerate(first) if _names_any(line, source.expected)), 0)
     n_lines = max(_SAMPLE_CHARACTERS // len(first[-1]), 3)
     sample = re.sub("  +", " ", _QUOTED.sub("x", "\n".join(first[start : start + n_lines])))
     delimiters = [*",;\t| ", *filter(None, [source.options.separator])]
-    dialect = Detector().detect(sample, delimiters=delimiters)
+    dialect = Detector().detect(_shorten(sample.split("\n"), delimiters), delimiters=delimiters)
     return (dialect and dialect.delimiter) or ","
+
+
+def _up_to(lines: Iterable[str], n_characters: int) -> Iterator[str]:
+    for line in lines:
+        yield line
+        if (n_characters := n_characters - len(line)) < -2 * len(line):
+            return
+
+
+def _shorten(lines: list[str], marks: list[str]) -> str:
+    """The library compares the lines' numbers of cells, so each is cut after as many marks."""
+    commonest = max(marks, key=lambda mark: min(line.count(mark) for line in lines))
+    cut = (line.split(commonest, _SAMPLE_CELLS)[:_SAMPLE_CELLS] for line in lines)
+    return "\n".join(map(commonest.join, cut))
 
 
 def _names_any(line: str, names: Collection[str]) -> bool:
