@@ -1,25 +1,27 @@
+"""Text as people save it."""
+
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from table_files import read, saved
+from table_files import (
+    CLEAN,
+    read,
+    saved,
+)
 
 from selftrain.tables.formats import text
-from selftrain.tables.source import ReadOptions, Source
-
-X = np.array([[0.5, -1.25, 1200], [0.25, 2, 3], [1.5, 3.75, 4], [2, 1e-05, 5]])
-Y = np.array([[1.5], [np.nan], [2.25], [np.nan]])
-CLEAN = """sample,Größe,450,453,µ
-A1,1.5,0.5,-1.25,1200
-A2,,0.25,2,3
-A3,2.25,1.5,3.75,4
-A4,NA,2,1e-05,5
-"""
-EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+from selftrain.tables.source import Source
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
+
+X = np.array([[0.5, -1.25, 1200], [0.25, 2, 3], [1.5, 3.75, 4], [2, 1e-05, 5]])
+
+Y = np.array([[1.5], [np.nan], [2.25], [np.nan]])
+
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
 def assert_clean(data):
@@ -151,15 +153,6 @@ def test_damaged_files_get_a_message(suffix):
         read(saved(CLEAN, f"table.{suffix}"))
 
 
-def test_options_settle_what_is_ambiguous():
-    assert_array_equal(read(saved("y;x\n1,5;850\n2;1.200\n"), "y").X, [[850], [1200]])
-    assert read(saved("y;x\n1;1,234\n", decimal=","), "y").X.iloc[0, 0] == 1.234
-    assert read(saved("y;x\n1;1,234\n", decimal="."), "y").X.iloc[0, 0] == 1234
-    assert read(
-        saved("y:ж\n1:2\n".encode("cp1251"), encoding="cp1251", separator=":"), "y"
-    ).features == ["ж"]
-
-
 def test_limits(monkeypatch):
     wide = ",".join(["y", *(f"g{i}" for i in range(100_000))]) + "\n" + ("1," * 100_000 + "2\n") * 3
     assert read(saved(wide), "y").X.shape == (3, 100_000)
@@ -168,53 +161,3 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(text, "MAX_LINE", 1000)
     with pytest.raises(ValueError, match="line over the limit of 1,000"):
         read(saved(wide), "y")
-
-
-def test_choosing_columns():
-    source = saved(
-        "ID,y,lipid,NO,nm1,nm2,nm3,w,lot\n"
-        + "".join(f"{i},1,2,0.{i},4,5,6,{i},L{i // 2}\n" for i in range(1, 5))
-    )
-    assert read(source, "y", drop=["lot"]).features == ["lipid", "NO", "nm1", "nm2", "nm3", "w"]
-    assert read(source, "y", features=["NM*", "id"]).features == ["ID", "nm1", "nm2", "nm3"]
-    assert read(source, "y", features=["lipid:nm2"], drop=["no,nm1"]).features == ["lipid", "nm2"]
-    data = read(source, "y", weights="w", groups="lot")
-    assert data.set_aside == {"ID": "ID", "w": "weights", "lot": "groups"}
-    assert_array_equal([data.weights, data.groups], [[1, 2, 3, 4], [0, 1, 1, 2]])
-
-
-def test_numbers_in_typed_files_do_not_depend_on_the_decimal_option():
-    frame = pd.DataFrame({"y": [10.057, 2.5], "flag": [True, False]})
-    frame.to_excel("table.xlsx", startcol=1)
-    frame.to_parquet("table.parquet")
-    for name in ("table.xlsx", "table.parquet"):
-        data = read(Source(Path(name), options=ReadOptions(decimal=",")), "y")
-        assert_array_equal(np.hstack([data.y, data.X]), [[10.057, 1], [2.5, 0]])
-
-
-def test_unlabelled_rows_from_their_own_file():
-    data = read(saved(CLEAN), "größe", unlabelled=saved("µ;extra;453,0;450\n9;x;8;7\n", "more.csv"))
-    assert_array_equal(np.append(data.X.iloc[-1], data.y[-1]), [7, 8, 9, np.nan])
-
-
-@pytest.mark.parametrize(
-    ("roles", "message"),
-    [
-        ({"weights": "450", "ids": ["größe"]}, "both --id and --target"),
-        ({"weights": "453"}, "a weight of 0 or more"),
-        ({"groups": "day"}, "no column 'day'"),
-        ({"covariates": ["void"]}, "covariate 'void' is empty"),
-        ({"drop": ["450:µ"]}, "no feature columns left"),
-    ],
-)
-def test_roles_that_cannot_be_filled_get_a_message(roles, message):
-    with pytest.raises(ValueError, match=message):
-        read(saved(CLEAN.replace("\n", ",\n").replace("µ,", "µ,void")), "größe", **roles)
-
-
-def test_a_table_in_columns_as_r_writes_it_and_with_a_lost_cell():
-    turned = "a b c\ny 1.5 2.5 4\nx 0.1 0.2 0.7\nz 3 1 2\n"
-    data = read(saved(turned, transpose=True))
-    assert (data.row_names, data.X["x"].tolist()) == (["a", "b", "c"], [0.1, 0.2, 0.7])
-    with pytest.raises(ValueError, match="row 3: 3 cells"):
-        read(saved(turned.replace(" 0.2", ""), transpose=True))

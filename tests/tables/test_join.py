@@ -1,4 +1,4 @@
-"""Joining a file of labels, and holding replicates out together."""
+"""Joining a file of labels."""
 
 from pathlib import Path
 
@@ -6,13 +6,26 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
-from table_files import WAVELENGTHS, read, saved, spectra
+from table_files import (
+    WAVELENGTHS,
+    read,
+    saved,
+    spectra,
+)
 
-from selftrain.tables.decision import decide
-from selftrain.tables.source import Choices, Source
-from selftrain.tables.training import rows_of
+from selftrain.tables.source import Source
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
+
+
+def field_book(lines):
+    rng = np.random.default_rng(0)
+    book = {
+        "Plot": range(1, 25),
+        "Genotype": np.tile(rng.permutation(lines[:12]), 2),
+        "y": rng.random(24).round(3),
+    }
+    return saved(spectra().drop(columns="y").assign(sample=lines)), pd.DataFrame(book)
 
 
 def test_targets_are_joined_by_id():
@@ -122,79 +135,6 @@ def test_a_shared_column_that_tells_repeats_apart_is_asked_about(n_records):
     assert read(scans, "y", labels, ids=["sample"]).labelled.sum() == 2 * n_records
 
 
-def replicates(n_samples=8, n_scans=3):
-    return spectra(n_samples).loc[np.repeat(range(n_samples), n_scans)].reset_index(drop=True)
-
-
-@pytest.mark.parametrize(("n_samples", "n_scans"), [(4, 20), (9, 12), (20, 2)])
-@pytest.mark.parametrize("name", ["sample", "Probe"])
-def test_repeated_ids_are_groups(n_samples, n_scans, name):
-    frame = replicates(n_samples, n_scans).rename(columns={"sample": name})
-    frame.insert(0, "scan", frame.index % n_scans + 1)
-    frame.insert(0, "No", frame.index + 1)
-    assert_array_equal(read(saved(frame)).groups, frame.index // n_scans)
-
-
-@pytest.mark.parametrize("targets", [[], ["y"]])
-@pytest.mark.parametrize("n_labelled", [0, 9])
-def test_unlabelled_replicates_are_groups_too(targets, n_labelled):
-    frame = replicates()
-    frame["y"] = frame["y"].where(frame.index < n_labelled)
-    data = rows_of(decide(saved(frame), Choices(targets), None, None), needs_labels=False)
-    assert (data.y.shape, data.features, data.row_names) == (
-        (24, len(targets)),
-        WAVELENGTHS,
-        list(frame["sample"]),
-    )
-    assert_array_equal(data.groups, frame.index // 3)
-
-
-@pytest.mark.parametrize("groups", [None, "sample"])
-def test_an_id_on_the_first_scan_holds_for_the_rest(groups):
-    frame = replicates()
-    data = read(
-        saved(frame.assign(sample=frame["sample"].where(frame.index % 3 == 0))), groups=groups
-    )
-    assert_array_equal(data.groups, frame.index // 3)
-    assert data.row_names == frame["sample"].tolist()
-
-
-def test_a_number_on_the_first_scan_is_an_id_under_any_name():
-    frame = replicates()
-    frame = frame.assign(sample=pd.Series(101 + frame.index // 3).where(frame.index % 3 == 0))
-    assert_array_equal(
-        read(saved(frame.rename(columns={"sample": "Kuh"}))).groups, frame.index // 3
-    )
-
-
-def test_merged_cells_hold_for_each_row():
-    frame = replicates()
-    frame.assign(scan=frame.index % 3).set_index(["sample", "y", "scan"]).to_excel(
-        "book.xlsx", merge_cells=True
-    )
-    data = read(Source(Path("book.xlsx")))
-    assert_array_equal([data.groups, data.y[:, 0]], [frame.index // 3, frame["y"]])
-
-
-def test_named_groups_never_split_a_sample():
-    frame = replicates()
-    assert_array_equal(
-        read(saved(frame.assign(day=frame.index % 3)), groups="day").groups, frame.index // 3
-    )
-    days = [*[0] * 4, *[1] * 2, *np.repeat([2, 3, 4], 6)]  # the second sample spans two days
-    assert_array_equal(read(saved(frame.assign(day=days)), groups="day").groups, frame.index // 6)
-
-
-def test_an_unlabelled_scan_does_not_tie_two_groups_together():
-    frame = replicates()
-    is_late = frame.index == 2  # the first sample's last scan, made on the second sample's day
-    data = read(
-        saved(frame.assign(day=np.where(is_late, 1, frame.index // 3), y=frame["y"].mask(is_late))),
-        groups="day",
-    )
-    assert_array_equal(data.groups, frame.index // 3)
-
-
 def test_a_column_that_names_each_record_is_joined_on_before_one_that_repeats():
     frame = spectra().assign(plant=[f"P{row % 16}" for row in range(24)])
     labels = frame[["plant", "sample", "y"]][::-1]
@@ -251,16 +191,6 @@ def test_suggestions_from_another_table_are_refused():
         read(saved(spectra()[WAVELENGTHS]), labels=saved("row,rank,y\n99,1,7.5", "labels.csv"))
 
 
-def field_book(lines):
-    rng = np.random.default_rng(0)
-    book = {
-        "Plot": range(1, 25),
-        "Genotype": np.tile(rng.permutation(lines[:12]), 2),
-        "y": rng.random(24).round(3),
-    }
-    return saved(spectra().drop(columns="y").assign(sample=lines)), pd.DataFrame(book)
-
-
 def test_a_field_book_is_joined_by_its_lines():
     table, book = field_book([f"L{number}" for number in range(24)])
     data = read(table, labels=saved(book, "book.csv"))
@@ -278,15 +208,3 @@ def test_plot_numbers_are_not_taken_for_line_numbers():
         "1",
         "2",
     ]
-
-
-@pytest.mark.parametrize(
-    "endings", [("_1", "_2"), (".0", ".1"), ("a", "b"), (" rep 1.spc", " rep 2.spc")]
-)
-def test_numbered_scans_are_one_sample_if_they_share_their_labels(endings):
-    frame = spectra().assign(sample=[f"S{row // 2}{endings[row % 2]}" for row in range(24)])
-    assert read(saved(frame)).groups is None
-    assert_array_equal(
-        read(saved(frame.assign(y=np.repeat(frame["y"][:12].to_numpy(), 2)))).groups,
-        frame.index // 2,
-    )

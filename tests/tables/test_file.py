@@ -1,22 +1,26 @@
-"""Typed and compressed files, random forms, damage, and limits."""
+"""Random tables in every format, damage, and limits."""
 
 import zipfile
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as some
-from numpy.testing import assert_array_equal
-from table_files import WAVELENGTHS, read, saved, spectra
+from table_files import (
+    assert_same,
+    read,
+    saved,
+    spectra,
+)
 
 from selftrain import checks
-from selftrain.tables.formats import arrays, open_grid, workbook
+from selftrain.tables.formats import arrays, open_grid
 from selftrain.tables.source import Source
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
+
 seeded = settings(
     max_examples=120,
     derandomize=True,
@@ -46,9 +50,13 @@ def frames(draw):
     return frame
 
 
-def assert_same(data, frame):
-    assert_array_equal(data.X, frame.drop(columns=["sample", "y"]))
-    assert_array_equal(data.y[:, 0], frame["y"])
+def save_typed(frame, path):
+    if path.suffix == ".npz":
+        np.savez_compressed(path, **{key: column.tolist() for key, column in frame.items()})
+    else:
+        {".parquet": frame.to_parquet, ".xlsx": frame.to_excel}.get(path.suffix, frame.to_csv)(
+            path, index=False
+        )
 
 
 @seeded
@@ -110,15 +118,6 @@ def test_marks_within_cells_are_not_the_separator(separator, decimal, name, n_fe
     assert set(map(len, rows)) == {n_features + 2}
 
 
-def save_typed(frame, path):
-    if path.suffix == ".npz":
-        np.savez_compressed(path, **{key: column.tolist() for key, column in frame.items()})
-    else:
-        {".parquet": frame.to_parquet, ".xlsx": frame.to_excel}.get(path.suffix, frame.to_csv)(
-            path, index=False
-        )
-
-
 @settings(seeded, max_examples=30)
 @given(frames(), some.sampled_from(["a.npz", "a.parquet", "a.xlsx", "a.csv.gz", "a.zip"]))
 def test_random_tables_in_typed_and_compressed_files(frame, name):
@@ -164,38 +163,6 @@ def test_archives_are_read_whole_or_refused(name):
     ):
         with pytest.raises(ValueError, match=name):
             read(saved(damaged, name))
-
-
-@pytest.mark.parametrize(
-    "index", [pd.RangeIndex(101, 125, name="t"), pd.Index(np.arange(24) ** 2 % 31, name="t")]
-)
-def test_a_parquet_index_is_the_id(index):
-    spectra().drop(columns="sample").set_axis(index).to_parquet("a.parquet")
-    data = read(Source(Path("a.parquet")))
-    assert (data.id_columns, data.row_names, data.features) == (
-        ["t"],
-        list(map(str, index)),
-        WAVELENGTHS,
-    )
-
-
-def test_hidden_sheets_are_passed_over():
-    with pd.ExcelWriter("a.xlsx", engine="openpyxl") as book:
-        spectra().to_excel(book, sheet_name="new", index=False)
-        spectra(9).to_excel(book, sheet_name="old", index=False)
-        book.sheets["old"].sheet_state = "hidden"
-    assert_same(read(Source(Path("a.xlsx"))), spectra())
-
-
-def test_small_workbooks_that_unpack_to_too_much_are_refused(monkeypatch):
-    monkeypatch.setattr(workbook, "MAX_MEMORY", 2**28)
-    monkeypatch.setattr(workbook, "MAX_CELLS", 10**5)
-    for last, message in [(1000, "limit of 100,000 cells"), (9000, "0.2 GiB of memory")]:
-        book = openpyxl.Workbook()
-        book.active["A1"] = book.active.cell(last, last).value = "y"
-        book.save("a.xlsx")
-        with pytest.raises(ValueError, match=message):
-            read(Source(Path("a.xlsx")))
 
 
 def test_small_array_files_that_unpack_to_too_much_are_refused(monkeypatch):

@@ -1,0 +1,64 @@
+"""The rows to fit."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from table_files import (
+    CLEAN,
+    FRAME,
+    assert_spectra,
+    read,
+    saved,
+)
+
+from selftrain.cli.report import describe_reading
+
+pytestmark = pytest.mark.usefixtures("scratch_folder")
+
+
+def test_unlabelled_rows_from_their_own_file():
+    data = read(saved(CLEAN), "größe", unlabelled=saved("µ;extra;453,0;450\n9;x;8;7\n", "more.csv"))
+    assert_array_equal(np.append(data.X.iloc[-1], data.y[-1]), [7, 8, 9, np.nan])
+
+
+def test_gaps_words_and_categories_are_kept_and_counted():
+    rows = FRAME.index
+    frame = FRAME[["sample", "y"]].assign(
+        a=FRAME["900"].mask(rows < 3),
+        b=FRAME["910"].where(rows % 3 == 0, "failed"),
+        passes=rows % 2 == 0,
+        roof=np.resize(["1Story", "2Story", "SLvl", ""], 24),
+        huge=[np.inf, 5e160, *np.arange(22) / 2],
+        void="",
+        day=np.resize(["2024-01-02", "2024-01-03"], 24),
+    )
+    data = read(saved(frame))
+    assert data.X.dtypes.astype(str).to_dict() == dict.fromkeys(
+        ["a", "b", "passes", "huge"], "float64"
+    ) | {"roof": "category"}
+    assert (data.gaps, data.set_aside) == (
+        {"a": 3, "b": 16, "roof": 6},
+        {"sample": "ID", "void": "empty", "day": "dates"},
+    )
+    assert_array_equal(data.X[["passes", "huge"]], frame[["passes", "huge"]].astype(float))
+    assert "became a gap (16 such cells)" in data.notes[0]
+    assert (
+        describe_reading(data).items()
+        >= {"n_categories": 1, "n_gaps": 25, "n_features_with_gaps": 3}.items()
+    )
+
+
+def test_a_row_with_no_features_is_left_out():
+    data = read(saved(FRAME.to_csv(index=False) + "S99,12,,,,,,\n"))
+    assert_spectra(data)
+    assert "'S99'" in data.notes[0]
+
+
+@pytest.mark.parametrize(
+    "covariates", [["batch,dose"], ["batch", "dose"], ["batch, dose", "batch"]]
+)
+def test_numbered_batches_are_categories_as_covariates(covariates):
+    data = read(
+        saved(FRAME.assign(batch=FRAME.index % 3, dose=FRAME.index % 4)), covariates=covariates
+    )
+    assert (data.covariates, data.categories) == (["batch", "dose"], ["batch"])
