@@ -34,6 +34,7 @@ _SAMPLE_CELLS = 150  # in a line
 _QUOTED = re.compile(r'"(?<![^,;|\s]")(?:[^"]|"")*"?')  # The quote in 6" deep opens nothing.
 _LONE_VALUE = re.compile(r"\s*([-+]?\d+,\d+|\"[^\"]*\"|[^,;|\s]*)\s*")
 _NULLS = [spelling for gap in GAPS for spelling in {gap, gap.upper(), gap.title()}]
+_WIDE = 1000  # Arrow keeps kilobytes for each column to look for all those spellings.
 
 
 def read_text(source: Source) -> Grid:
@@ -106,11 +107,11 @@ class Text(NamedTuple):
             converting = pyarrow.csv.ConvertOptions(
                 column_types=dict(zip(names, types, strict=True)),
                 check_utf8=False,
-                null_values=_NULLS,
+                null_values=_NULLS if width < _WIDE else ["", "NA"],
                 decimal_point=request.decimal or "\x7f",  # With no mark known, fractions fail.
             )
             with suppress(pa.ArrowInvalid):
-                table = pyarrow.csv.read_csv(pa.BufferReader(content), reading, parsing, converting)
+                table = pyarrow.csv.read_csv(pa.BufferReader(content), reading, parsing, converting, pa.system_memory_pool())
                 if has_quotes and table.num_rows != text.count("\n", 0, -1) + 1:
                     return None
                 return from_arrow(request.header, number, table, text_columns)
