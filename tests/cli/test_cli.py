@@ -13,6 +13,7 @@ from matplotlib.image import imread
 from numpy.testing import assert_allclose
 
 import selftrain as st
+from selftrain.cli import app
 
 
 @pytest.fixture
@@ -102,6 +103,7 @@ def test_nothing_is_lost(cli, table):
     pd.read_csv("out.csv").assign(checked=1).to_csv("edited.csv", index=False)
     Path("broken.csv").write_text(Path("lab.csv").read_text() + "Mean" + ",1" * 41)
     table.drop(columns=["904", "908"]).to_csv("short.csv")
+    Path("photo.png").write_bytes(b"\x89PNG of a gel")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     for arguments, message in [
         ("fit lab.csv -t sugar -o link.csv", "also an input"),
@@ -114,6 +116,9 @@ def test_nothing_is_lost(cli, table):
         ("predict model.json lab.csv -o short.csv", "not a table of predictions.*--force"),
         ("predict model.json lab.csv -o edited.csv", "not a table of predictions"),
         ("predict model.json lab.csv -o lab.csv --force", "also an input"),
+        ("predict model.json lab.csv -o out.csv.gz", "not be a true .gz"),
+        ("fit lab.csv -t sugar -o model.xlsx", "not be a true .xlsx"),
+        ("fit lab.csv -t sugar --plot photo.png", "not a picture that selftrain drew.*--force"),
         ("example -o lab.csv", "exists already"),
     ]:
         assert re.search(message, cli(*arguments.split(), fails=True).err)
@@ -139,22 +144,24 @@ def test_outputs_can_go_to_standard_output(cli, table, stream):
     assert sorted(os.listdir()) == ["lab.csv", "model.json"]
 
 
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGHUP", 129)])
 @pytest.mark.parametrize(
     "then", ["", "with suppress(KeyboardInterrupt): "], ids=["in Python", "in a long product"]
 )
-def test_sigterm_cleans_up(table, then):
+def test_a_signal_to_end_leaves_no_partial_file(table, then, name, status):
     code = f"""
 import signal, time, selftrain.cli.app, selftrain as st
 from contextlib import suppress
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case the tests run under nohup
 def predict(*_):
-    {then}signal.raise_signal(signal.SIGTERM)
+    {then}signal.raise_signal(signal.{name})
     time.sleep(20)
 st.SavedModel.forecast = predict
 selftrain.cli.app.main()
 """
     environment = os.environ | {"PYTHONPATH": str(Path(st.__file__).parents[1])}
     command = [sys.executable, "-c", code, "predict", "model.json", "lab.csv", "-o", "out.csv"]
-    assert subprocess.run(command, env=environment).returncode == 143
+    assert subprocess.run(command, env=environment).returncode == status
     assert sorted(os.listdir()) == ["lab.csv", "model.json"]
 
 
@@ -253,3 +260,20 @@ def test_reading_options_reach_both_commands(cli, table):
     assert_allclose(
         pd.read_csv("out.csv")["prediction"], st.load_model("model.json").predict(table)
     )
+
+
+def test_standard_output_gets_no_control_code_from_an_id(cli, table):
+    table.assign(sample="\x1b]0;title\x07\x9b" + table["sample"]).to_csv("odd.csv", index=False)
+    out = cli("predict", "model.json", "odd.csv", "-o", "-").out
+    assert out.splitlines()[1].startswith(r"\x1b]0;title\x07\x9bS001,")
+
+
+def test_a_pattern_is_not_expanded_to_file_names_on_windows(monkeypatch):
+    calls = []
+    monkeypatch.setattr(app, "app", lambda **options: calls.append(options))
+    app.main()
+    assert calls == [{"windows_expand_args": False}]
+
+
+def test_a_missing_option_is_named(cli):
+    assert "Missing option" in cli("predict", "model.json", "lab.csv", fails=True).err

@@ -71,3 +71,27 @@ def test_a_new_row_of_top_scores_is_no_missing_call():
     with pytest.raises(ValueError, match="--missing 5"):
         refuse_coded_calls(cells, range(30), np.tile([[0], [2]], 30))
     refuse_coded_calls(cells, range(30), np.tile([[1], [5]], 30))
+
+
+def test_a_code_for_the_target_does_not_erase_real_zeros_elsewhere(rng):
+    calls = pd.DataFrame(rng.integers(0, 3, (24, 30))).add_prefix("m")
+    frame = calls.assign(y=FRAME["y"].where(FRAME.index > 4, 0))
+    with pytest.raises(ValueError, match="give --missing y=0"):
+        read(saved(frame, missing=["0"]))
+    data = read(saved(frame, missing=["Y=0"]))
+    assert (data.labelled.sum(), data.gaps) == (19, {})
+    assert sum(read(saved(frame, missing=["*=0"])).gaps.values()) == (calls == 0).sum().sum()
+    with pytest.raises(ValueError, match="yy=0 names no column"):
+        read(saved(frame, missing=["yy=0"]))
+
+
+def test_a_code_may_be_a_word_or_hold_an_equals_sign():
+    frame = FRAME.assign(y=["<=0.1", "Lost", *FRAME["y"][2:]])
+    assert read(saved(frame, missing=["<=0.1", "y=lost"])).labelled.sum() == 22
+
+
+@pytest.mark.parametrize(("new", "seen"), [(-1, 0), (0, -1)])
+def test_markers_in_another_coding_are_refused(new, seen):
+    cells = TableFile(saved(pd.DataFrame([np.arange(30) % 3 + new]).add_prefix("m"))).read()
+    with pytest.raises(ValueError, match="The codings differ"):
+        refuse_coded_calls(cells, range(30), np.tile([[seen], [seen + 2]], 30))

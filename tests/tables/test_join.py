@@ -208,3 +208,32 @@ def test_plot_numbers_are_not_taken_for_line_numbers():
         "1",
         "2",
     ]
+
+
+def test_ids_with_fractions_are_joined_as_they_are_written():
+    cores = [f"1.{number}" for number in range(1, 25)]
+    frame = spectra().assign(sample=cores).rename(columns={"sample": "Core"})
+    labels = saved(frame[["Core", "y"]][::-1], "labels.csv")
+    data = read(saved(frame.drop(columns="y")), labels=labels)
+    assert_array_equal(data.y[:, 0], frame["y"])
+    assert (data.row_names, data.features) == (cores, WAVELENGTHS)
+
+
+def test_a_shared_date_that_tells_no_rows_apart_is_ignored():
+    scans = saved("sample,day,x\na,1,1\na,1,2\nb,1,3\nb,1,4\n")
+    labels = saved("sample,day,y\na,1,10\na,1,11\nb,2,20\n", "labels.csv")
+    assert_array_equal(read(scans, labels=labels).y[:, 0], [10, 11, 10, 11, 20, 20])
+
+
+def test_files_that_share_a_column_are_never_joined_by_order():
+    frame = spectra().drop(columns="sample").assign(batch=["a", "b"] * 12)
+    with pytest.raises(ValueError, match=r"No ID in 'batch'.*--id"):
+        read(saved(frame.drop(columns="y")), labels=saved(frame[["batch", "y"]], "labels.csv"))
+
+
+def test_plink_ids_that_restart_in_each_family_are_joined_with_it():
+    rows = "".join(f"F{row // 4} {row % 4} {row % 3}\n" for row in range(12))
+    labels = saved("FID IID y\nF1 0 5\nF2 3 6\n", "y.txt")
+    data = read(saved(f"FID IID m_A\n{rows}", "a.raw"), labels=labels)
+    assert_array_equal(data.y[[4, 11], 0], [5, 6])
+    assert (data.labelled.sum(), data.groups) == (2, None)

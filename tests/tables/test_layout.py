@@ -88,3 +88,25 @@ def test_a_row_of_roles_sets_columns_aside(row):
 def test_a_long_list_of_settings_above_the_header_is_skipped():
     settings = "".join(f"Setting {number},on\n" for number in range(90))
     assert read(saved(settings + FRAME.to_csv(index=False))).X.shape == (24, 6)
+
+
+def test_a_short_row_of_roles_is_skipped():
+    lines = FRAME.to_csv(index=False).splitlines()
+    assert_spectra(read(saved("\n".join([lines[0], "d" + ",c" * 7, "class", *lines[1:]]))))
+
+
+def test_a_table_between_other_lines_is_pointed_out():
+    above = "!accession,GSM1,GSM2\n!about,age: 4,age: 5\n!table_begin\nID_REF,GSM1,GSM2\n"
+    with pytest.raises(ValueError, match=r"row 9: 1 cells.*starts at row 4"):
+        read(saved(above + "p0,1.5,2\np1,3,4\np2,3,5\np3,1,4\n!table_end\n"), None)
+
+
+def test_the_map_of_a_turned_table_holds_no_samples():
+    turned = "Marker,Chrom,Position,a,b,c\nm1,1,5000,0,1,2\nm2,1,7000,2,2,0\n"
+    data = read(saved(turned, transpose=True), None)
+    assert (data.row_names, data.X["m2"].tolist()) == (["a", "b", "c"], [2, 2, 0])
+
+
+def test_a_level_called_average_is_no_summary():
+    frame = FRAME[["y", "900"]].assign(state=["Poor", "Good", "Average"] * 8)
+    assert len(read(saved(frame[["state", "900", "y"]])).X) == 24

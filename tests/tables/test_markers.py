@@ -2,7 +2,9 @@
 
 import gzip
 import json
+import struct
 import sys
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from table_files import read, saved
 import selftrain as st
 from selftrain.tables import source
 from selftrain.tables.formats import plink, sites
+from selftrain.tables.formats.isolated import run_isolated
 from selftrain.tables.new_rows import read_labelled_rows
 from selftrain.tables.source import Source
 
@@ -260,16 +263,16 @@ def test_hapmap_calls(name, separator):
     rows = [
         "##SAMPLE=<ID=a>",
         "rs# alleles chrom pos a b c d",
-        "m1 A/G 1 1 A R N A",
+        "m1 A/G 1 1 A R X A",
         "m2 C/T 1 2 C/T -- CC CC",
         "m3 +/- 1 3 ++ 0 -- ++",
     ]
     rows += ["m4 A/G 1 4 AA GG TT AA", "m5 NA 1 5 TT TT CC NA"]
+    rows += ["m6 NA 1 6 + 0 XX +", "m7 A/G 1 7 A 0 R A"]
     data = read_calls(lines(map(str.split, rows), separator), name)
-    assert data.features == ["m1_G(/A)", "m2_T(/C)", "m3_-(/+)", "m5_C(/T)"]
-    assert_array_equal(
-        data.X.T, [[0, 1, np.nan, 0], [1, np.nan, 0, 0], [0, 1, 2, 0], [0, 0, 2, np.nan]]
-    )
+    assert data.features == ["m1_G(/A)", "m2_T(/C)", "m3_-(/+)", "m5_C(/T)", "m6_-(/+)", "m7_G(/A)"]
+    counts = [[0, 1, np.nan, 0], [1, np.nan, 0, 0], [0, 1, 2, 0], [0, 0, 2, np.nan]]
+    assert_array_equal(data.X.T, [*counts, [0, 1, np.nan, 0], [0, np.nan, 1, 0]])
     assert data.notes[0].endswith("more than two alleles: 'm4'.")
 
 
@@ -391,3 +394,77 @@ def test_limits_and_blocks(kind, monkeypatch):
     monkeypatch.setattr(source, "MAX_COLUMNS", 10)
     with pytest.raises(ValueError, match="over the limit of 10 columns"):
         read(path, labels=labels)
+
+
+def letters(panel, ploidy=2):
+    """A plain table of calls, whose letters are in either order."""
+
+    def call(name, row):
+        count = panel.counts[name][row] * ploidy / 2
+        if np.isnan(count):
+            return "N" * ploidy
+        one, two = panel.alleles[name]
+        return (one * int(count) + two * (ploidy - int(count)))[:: 1 if row % 2 else -1]
+
+    calls = {name: [call(name, row) for row in range(40)] for name in panel.counts}
+    return saved(pd.DataFrame({"cow": SAMPLES} | calls), "letters.csv").path
+
+
+def test_letters_and_traw_files_give_the_same_predictions_as_any_other_format(cli, expected):
+    top = ["CHR", "SNP", "(C)M", "POS", "COUNTED", "ALT", *(f"herd_{name}" for name in SAMPLES)]
+    rows = ([1, name, 0, 7, *PANEL.alleles[name], *PANEL.counts[name]] for name in PANEL.counts)
+    traw = saved(lines([top, *rows]).replace("nan", "NA"), "a.traw").path
+    for old, new in [(letters(PANEL), traw), (traw, "letters.csv")]:
+        fit(cli, old)
+        assert_allclose(predict(cli, new)[0], expected, rtol=1e-6)
+    assert_allclose(predict(cli, letters(PANEL, ploidy=4))[0], expected, rtol=1e-6)
+
+
+def test_alleles_in_digits_are_not_taken_for_bases(cli):
+    fit(cli, PANEL.save("raw", "old"))
+    digits = {
+        name: pair.translate(str.maketrans("ACGT", "1234")) for name, pair in PANEL.alleles.items()
+    }
+    new = Panel(PANEL.counts, digits).save("raw")
+    assert "alleles as digits" in cli("predict", "m.json", new, "-o", "out.csv", fails=True).err
+
+
+def test_vcf_as_its_specification_and_plink_write_it():
+    rows = [["phased", "A", "G", "|0|0", "/0/1", "|1", "0/0"], ["dose", "A", "G", 0.5, ".", 1, 0]]
+    rows += [["depth", "A", "G", *"3333"]]
+    head, phased, dose, depth = vcf(rows, ["a_a", "b_b", "c_c", "d_d"]).rsplit("\n", 4)[:4]
+    head = head.replace("v4.2", 'v4.4\n##FORMAT=<ID=DS,Number=A,Type=Float,Description="">')
+    body = [head, phased, "", dose.replace("\tGT", "\tDS"), depth.replace("\tGT", "\tDP"), "\n"]
+    data = read_calls("\n".join(body), "a.vcf")
+    assert_array_equal(data.X.T, [[0, 1, 2, 0], [0.5, np.nan, 1, 0]])
+    assert_array_equal(data.y[:, 0], [1, 2, 3, 4])
+    assert data.notes[0].endswith("have no calls: 'depth'.")
+
+
+def test_a_bgzip_file_without_its_end_marker_is_refused():
+    def block(content):
+        packed = zlib.compress(content, wbits=-15)
+        head = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0" + struct.pack("<H", len(packed) + 25)
+        return head + packed + struct.pack("<II", zlib.crc32(content), len(content))
+
+    content = block(vcf([["m", "A", "G", "0/0", "0/1", "1/1", "0/0"]], "abcd").encode())
+    assert read_calls(content + block(b""), "a.vcf.gz").features == ["m_G(/A)"]
+    with pytest.raises(ValueError, match="end marker"):
+        read_calls(content, "a.vcf.gz")
+
+
+def test_a_library_that_crashes_gives_a_message(tmp_path):
+    (tmp_path / "crash.py").write_text("import os, sys; sys.stdin.buffer.read(); os._exit(139)")
+    with pytest.raises(ValueError, match="it crashed"):
+        list(run_isolated(str(tmp_path / "crash.py"), None, "it crashed"))
+
+
+def test_plink_files_with_other_columns_and_cases_and_controls():
+    path = PANEL.save("bed")
+    clean = read(Source(path), None).X
+    bim, fam = path.with_suffix(".bim"), path.with_suffix(".fam")
+    bim.write_text(bim.read_text().replace("\t0\t7", "\t7"))
+    fam.write_text(lines(["herd", name, 0, 0, 0, at % 3, 1.5] for at, name in enumerate(SAMPLES)))
+    data = read(Source(path), "PHENOTYPE")
+    pd.testing.assert_frame_equal(data.X, clean)
+    assert_array_equal(data.y[:3, 0], [np.nan, 1, 2])

@@ -139,3 +139,28 @@ def test_memory_does_not_grow_with_the_table(monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
+
+
+@pytest.mark.parametrize("estimator", [st.FewLabelRegressor, st.SelfTrainingRegressorCV])
+def test_an_absent_covariate_gives_the_average_level(estimator, rng):
+    frame = pd.DataFrame({"a": rng.uniform(0, 4, 40), "late": [0, 1] * 20})
+    model = fitted(frame.assign(y=frame["a"] + 10 * frame["late"]), estimator(covariates=["late"]))
+    written = write_predictions(model, saved("id,a\ns1,2\n"), Path("out.csv"), 0.9)
+    assert written.notes == [
+        "table.csv lacks 'late', so its predictions are for the average level."
+    ]
+    assert pd.read_csv("out.csv")["prediction"][0] == pytest.approx(7, abs=0.5)  # not 2, or 12
+
+
+def test_absent_features_are_shown_beside_the_columns_that_are_there():
+    with pytest.raises(ValueError, match=r"features: 'm900'.*other columns: 'id', '900'"):
+        predicted("id,900\ns1,1\n", "m900")
+
+
+def test_evaluate_joins_as_the_fit_did(cli):
+    frame = spectra().assign(year=[2023] * 12 + [2024] * 12, sample=list("abcdefghijkl") * 2)
+    scans, labels = saved(frame.drop(columns="y")), saved(frame[["year", "sample", "y"]], "y.csv")
+    cli("fit", "table.csv", "--labels", "y.csv", "-t", "y", "--id", "year,sample", "-o", "m.json")
+    assert_array_equal(
+        read_labelled_rows(st.load_model("m.json"), scans, labels).y[:, 0], frame["y"]
+    )

@@ -13,6 +13,9 @@ from table_files import (
     saved,
 )
 
+from selftrain.tables.decision import decide
+from selftrain.tables.source import Choices
+
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
 
@@ -156,3 +159,119 @@ def test_a_spectrum_is_kept_whole_however_it_is_named(names, rng):
 def test_an_unrelated_value_beside_bits_is_set_aside(rng):
     names = list(map(str, range(2, 168)))
     assert read(beside(rng.integers(0, 2, (24, 166)), names)).features == names
+
+
+def mixed_table(rng, n_levels, block):
+    """One column of each kind that the rules tell apart, for 80 samples."""
+    level, dose = rng.permutation(np.arange(80) % n_levels), rng.normal(size=80)
+    frame = pd.DataFrame(
+        {
+            "y": (dose + 2 * (level % 2) + rng.normal(0, 0.5, 80)).round(3),
+            "Region": [f"R{each}" for each in level],
+            "dose": dose.round(3),
+            "Probe": [f"P{row}" for row in range(80)],
+            "MRN": 1000 + rng.permutation(500)[:80],
+            "age": rng.integers(20, 40, 80),
+            "notes": "fine",
+            "void": np.nan,
+        }
+    )
+    curves = rng.normal(size=(80, 2)) @ np.sin(np.outer([1, 2], np.linspace(0, 3, 30)))
+    blocks = {
+        "none": {},
+        "wavelengths": {f"{900 + at} nm": curves[:, at] for at in range(30)},
+        "curve": {f"V{at}": curves[:, at] + 1 for at in range(30)},
+        "numbered": {f"met_{at}": rng.normal(size=80) for at in range(30)},
+        "markers": {"abcdef"[at % 6] + "uvwxy"[at % 5]: rng.integers(0, 3, 80) for at in range(30)},
+    }
+    return pd.concat([frame, pd.DataFrame(blocks[block])], axis=1)
+
+
+def roles_of(frame, **choices):
+    decision = decide(saved(frame), Choices(["y"], **choices), None, None)
+    return {name: decision.roles[at].name for at, name in enumerate(frame.columns)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("block", "outside"),
+    [
+        ("none", "feature"),
+        ("wavelengths", "set aside"),
+        ("curve", "set aside"),
+        ("numbered", "undecided"),
+        ("markers", "undecided"),
+    ],
+)
+def test_neither_the_order_of_columns_nor_the_number_of_levels_changes_a_role(block, outside, seed):
+    expected = {"y": "target", "Region": outside, "dose": outside, "Probe": "ID"}
+    expected |= {"MRN": "set aside", "notes": "set aside", "void": "set aside"}
+    for n_levels in (2, 3, 9, 10, 11, 24):
+        rng = np.random.default_rng([seed, n_levels])
+        frame = mixed_table(rng, n_levels, block)
+        roles = roles_of(frame)
+        assert roles_of(frame[rng.permutation(frame.columns)]) == roles
+        assert roles.items() >= expected.items()
+        assert {roles[name] for name in frame.columns[8:]} <= {"feature"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "role"),
+    [
+        ({"drop": ["Region,dose"]}, "set aside"),
+        ({"features": ["*,Region,dose"]}, "feature"),
+        ({"covariates": ["Region,dose"]}, "covariate"),
+        ({"groups": "Region", "drop": ["dose"]}, "groups"),
+    ],
+)
+def test_each_option_that_a_question_offers_answers_it(answer, role, rng):
+    frame = mixed_table(rng, 4, "markers")
+    offers = r"--drop Region,dose\..*--features '\*,Region,dose'.*--covariates.*--groups Region"
+    with pytest.raises(ValueError, match=offers):
+        read(saved(frame))
+    assert roles_of(frame, **answer)["Region"] == role
+    assert set(frame.columns[8:]) <= set(read(saved(frame), **answer).features)
+
+
+def test_a_block_keeps_its_columns_whatever_their_gaps(rng):
+    frame = mixed_table(rng, 4, "markers").drop(columns=["Region", "dose"])
+    frame.loc[70:, ["y", "au"]] = np.nan
+    assert read(saved(frame)).features == list(frame.columns[6:])
+
+
+def test_bits_among_many_descriptors_are_no_block(rng):
+    names = [first + second for first in "abcdef" for second in "uvwxy"]
+    frame = pd.DataFrame(rng.normal(size=(40, 30)), columns=names)
+    bits = pd.DataFrame(rng.integers(0, 2, (40, 60))).add_prefix("FP")
+    assert len(read(saved(frame.join(bits).assign(y=frame["au"]))).features) == 90
+
+
+def test_a_short_run_of_years_is_no_spectrum(rng):
+    frame = pd.DataFrame(rng.normal(size=(30, 12)), columns=range(2012, 2024))
+    assert "dose" in read(saved(frame.assign(dose=frame[2012] + 1, y=frame[2012]))).features
+
+
+def test_an_id_in_whole_numbers_is_asked_about_but_counts_are_not(rng):
+    counts = pd.DataFrame({name: rng.permutation(9000)[:40] for name in "abcd"})
+    frame = counts.assign(y=counts["a"] / 100)
+    assert read(saved(frame)).features == list("abcd")
+    with pytest.raises(ValueError, match=r"--drop a,MRN\."):
+        read(saved(frame.sort_values("y").assign(MRN=4000 + 7 * np.arange(40))))
+
+
+def test_molecules_are_the_features_if_alone_or_named(rng):
+    smiles = ["C" * (1 + row % 8) + ending for row, ending in enumerate(["CO", "CN", "CF"] * 8)]
+    frame = pd.DataFrame({"smiles": smiles, "y": FRAME["y"]})
+    data = read(saved(frame))
+    assert (data.X["smiles"].tolist(), data.row_names) == (smiles, smiles)
+    assert data.X.attrs == {"strings": ["smiles"]}
+    with pytest.raises(ValueError, match=r"'Ki' .beside the molecules"):
+        read(saved(frame.assign(Ki=np.exp(frame["y"]))))
+    described = saved(frame.assign(mass=FRAME["900"], logp=FRAME["910"]))
+    assert read(described).features == ["mass", "logp"]
+    assert read(described, features=["*,smiles"]).X.attrs == {"strings": ["smiles"]}
+
+
+def test_repeated_names_are_set_aside():
+    data = read(saved(FRAME.rename(columns={"910": "900"})))
+    assert (data.features, data.set_aside["900"]) == (WAVELENGTHS[2:], "repeated name")

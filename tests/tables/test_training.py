@@ -62,3 +62,20 @@ def test_numbered_batches_are_categories_as_covariates(covariates):
         saved(FRAME.assign(batch=FRAME.index % 3, dose=FRAME.index % 4)), covariates=covariates
     )
     assert (data.covariates, data.categories) == (["batch", "dose"], ["batch"])
+
+
+def test_excluded_samples_are_left_out_and_unknown_ones_refused():
+    data = read(saved(FRAME), exclude=["s3", "S5,S7"])
+    assert_array_equal(data.y[:, 0], FRAME["y"].drop([3, 5, 7]))
+    with pytest.raises(ValueError, match="--exclude 'S99' is no sample's ID"):
+        read(saved(FRAME), exclude=["S99"])
+
+
+def test_unused_columns_of_both_files_follow_the_rows():
+    scans = saved(FRAME.drop(columns="y").assign(water=FRAME.index / 2)[:4])
+    labels = saved("sample,env,y\nS2,A,1\nS1,A,2\nS2,B,3\nS0,B,4\n", "labels.csv")
+    data = read(scans, labels=labels, exclude=["S0"])
+    assert data.row_names == ["S1", "S2", "S2", "S3"]
+    assert data.unused.columns.tolist() == ["water", "env"]
+    assert data.unused["water"].tolist() == [0.5, 1, 1, 1.5]
+    assert data.unused["env"].tolist()[:3] == ["A", "A", "B"]

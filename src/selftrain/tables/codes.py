@@ -29,6 +29,13 @@ def split_code(given: str) -> tuple[str | None, str]:
     return (columns, code.strip()) if columns.strip("<>~ ") else (None, given.strip())
 
 
+def _customary_codes(header: Header) -> list[str]:
+    """Those of PLINK's and TASSEL's own tables."""
+    if header.is_plink:
+        return ["-9", "SEX=0"]
+    return ["-999"] if header.names[0] == "<Trait>" else []
+
+
 class MissingCodes:
     """The codes that hold for one file. `erased` has the columns in which each bare one was met."""
 
@@ -37,14 +44,14 @@ class MissingCodes:
         self.unplaced = set(given)  # those that name no column of this file
         self.trusts_numbers = "none" in map(str.lower, given)
         self._given, self._codes = given, []
-        customary = (
-            ["-9", "SEX=0"] if header.is_plink else ["-999"] * (header.names[0] == "<Trait>")
-        )
-        for each in [*given, *customary]:
+        for each in [*given, *_customary_codes(header)]:
             choice, code = split_code(each)
-            is_chosen = np.full(len(header.names), choice is None)
             with suppress(ValueError):  # The column may be in another file.
-                is_chosen[list(header.select([choice]) if choice else named_ids(header))] ^= True
+                is_chosen = np.full(len(header.names), not choice)
+                if choice:
+                    is_chosen[list(header.select([choice]))] = True
+                else:
+                    is_chosen[named_ids(header)] = False
                 self._codes.append((each, code, is_chosen))
                 self.unplaced.discard(each)
 

@@ -8,7 +8,7 @@ from selftrain.checks import FloatArray
 from selftrain.tables.calls import find_letter_markers
 from selftrain.tables.file import TableFile
 from selftrain.tables.ids import find_ids
-from selftrain.tables.roles import ASIDE, COVARIATE, ID, Role, Roles, decide_roles
+from selftrain.tables.roles import ASIDE, ID, Role, Roles, decide_roles, roles_by_options
 from selftrain.tables.samples import Samples, open_files, read_samples
 from selftrain.tables.source import Choices, Source
 
@@ -68,11 +68,5 @@ def _roles_among_labels(samples: Samples) -> Roles:
         ids = find_ids(samples.labels.read(), header.find_all(choices.targets), None)
         roles.settled |= {column: Role(ID, reason) for column, reason in ids.items()}
         roles.settled |= dict.fromkeys(samples.join.labels_key, Role(ID, "the key"))
-        for names, role in [
-            ([choices.groups], Role("groups", "--groups")),
-            ([choices.weights], Role("weights", "--weights")),
-            (choices.covariates, Role(COVARIATE, "--covariates")),
-            (choices.targets, Role("target", "--target")),
-        ]:
-            roles.settled |= dict.fromkeys(header.find_all(names), role)
+        roles.settled |= roles_by_options(header, choices)
     return roles

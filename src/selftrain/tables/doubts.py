@@ -1,15 +1,52 @@
-"""Whether a doubtful column matters: how much of a target it explains."""
+"""Doubtful columns: those that the unlabelled rows lack, and how much of a target one explains."""
 
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from selftrain.checks import FloatArray, IntArray
-from selftrain.tables.ids import labels_agree
+from selftrain.checks import BoolArray, FloatArray, IntArray
+from selftrain.tables.cells import Cells
+from selftrain.tables.ids import labels_agree, possible_ids
 
 _LEAST_SHARE = 0.1  # A column that explains less can neither help a model much nor flatter it.
 _CHANCE = 0.01  # A higher level would catch more with few labels, but ask more needless questions.
 _N_STEPS = 5  # enough to follow a hump, and few enough to show with few labels
+_MIN_UNLABELLED = 3  # Fewer rows can all lack a value by chance.
+_N_COMPARED = 500  # So many labelled rows, and unlabelled rows, show how often a column is filled.
+
+
+def find_lacking(
+    cells: Cells, columns: list[int], labels: FloatArray, more: Cells | None
+) -> list[int]:
+    """The columns that are known where a label is, and seldom elsewhere, as lab values are.
+
+    `more` is the file of unlabelled rows, if there is one.
+    """
+    if not columns:
+        return []
+    not_ids = np.delete(np.arange(len(cells.header.names)), possible_ids(cells.header))
+    has_values = ~cells.is_empty_in(not_ids.tolist())
+    labelled = _filled(cells, ~np.isnan(labels) & has_values, columns)
+    unlabelled = _filled(cells, np.isnan(labels) & has_values, columns)
+    if more is not None:
+        names = [cells.header.names[column] for column in columns]
+        present = more.header.find_each(names)
+        found = _filled(more, np.ones(len(more), dtype=bool), list(present.values()))
+        in_order = np.zeros((len(found), len(columns)), dtype=bool)
+        in_order[:, [name in present for name in names]] = found
+        unlabelled = np.vstack([unlabelled, in_order])
+    if len(unlabelled) < _MIN_UNLABELLED or not len(labelled):
+        return []
+    return list(np.compress(unlabelled.mean(axis=0) < labelled.mean(axis=0) / 4, columns).tolist())
+
+
+def _filled(cells: Cells, among: BoolArray, columns: list[int]) -> BoolArray:
+    rows = np.flatnonzero(among)[:: 1 + among.sum() // _N_COMPARED]
+    is_filled = ~np.isnan(cells.numbers[np.ix_(rows, np.array(columns, dtype=int))])
+    for at, column in enumerate(columns):
+        if column in cells.texts:
+            is_filled[:, at] = cells.is_filled(column)[rows]
+    return np.asarray(is_filled)
 
 
 def share_explained(codes: IntArray, numbers: FloatArray, y: FloatArray) -> float:

@@ -60,21 +60,21 @@ def find_remarks(cells: Cells) -> dict[int, str]:
     """The columns that are neither IDs nor features, as they hold notes, dates or a pedigree."""
     header, reasons = cells.header, dict[int, str]()
     for column in header.matching(f"{_REMARKS_NAME}|{_DATE_NAME}"):
-        if re.fullmatch(_REMARKS_NAME, header.names[column], re.IGNORECASE):
-            reasons |= {column: "notes"} if column in cells.text_columns else {}
-        elif cells.ranges[0, column] >= _LEAST_DATE:
+        is_remark = re.fullmatch(_REMARKS_NAME, header.names[column], re.IGNORECASE)
+        if is_remark and column in cells.text_columns:
+            reasons[column] = "notes"
+        elif not is_remark and cells.ranges[0, column] >= _LEAST_DATE:
             reasons[column] = "dates"
     for column in cells.text_columns.difference(named_ids(header)):
-        if matches(cells.texts[column][:_N_SCREENED].drop_null(), _DATE).sum() > 0:
-            reasons |= {column: "dates"} if _are_dates(cells.texts[column]) else {}
+        texts = cells.texts[column].drop_null()[:_N_SCREENED]
+        if matches(texts, _DATE).all():
+            reasons[column] = "dates"
+        elif is_unnamed(header.names[column]) and cells.texts[column].null_count:
+            reasons[column] = "notes"
     if header.is_plink:
         reasons |= dict.fromkeys(header.matching("#?FID|PAT|MAT"), "pedigree")
         reasons |= dict.fromkeys(header.matching("PHENOTYPE"), "another trait")
     return reasons
-
-
-def _are_dates(texts: pa.Array) -> bool:
-    return bool(matches(texts.unique().drop_null(), _DATE).all())
 
 
 def find_ids(cells: Cells, skipped: Collection[int], y: FloatArray | None) -> dict[int, str]:
@@ -96,8 +96,7 @@ def find_ids(cells: Cells, skipped: Collection[int], y: FloatArray | None) -> di
             ids[column] = "named as an ID"
         elif tells_samples_apart(as_codes(sample_names(cells, column)), y):
             ids[column] = "differs from sample to sample"
-    is_kept = (column not in skipped and cells.is_filled(column).any() for column in ids)
-    return {column: ids[column] for column, kept in zip(ids, is_kept, strict=True) if kept}
+    return {at: why for at, why in ids.items() if at not in skipped and cells.is_filled(at).any()}
 
 
 def tells_samples_apart(codes: IntArray, y: FloatArray | None) -> bool:

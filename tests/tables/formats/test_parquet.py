@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from table_files import (
     WAVELENGTHS,
@@ -27,3 +29,18 @@ def test_a_parquet_index_is_the_id(index):
         list(map(str, index)),
         WAVELENGTHS,
     )
+
+
+def test_a_range_index_that_no_longer_fits_the_rows_is_ignored():
+    frame = spectra().drop(columns="sample").set_axis(pd.RangeIndex(101, 125, name="t"))
+    pq.write_table(pa.Table.from_pandas(frame).slice(4), "a.parquet")
+    assert read(Source(Path("a.parquet"))).id_columns == []
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_durations_are_seconds_and_long_ids_keep_their_digits(unit):
+    waits, ids = np.arange(24) * 90, 2**60 + np.arange(24)
+    frame = spectra()[["y", "900"]].assign(wait=pd.to_timedelta(waits, "s").as_unit(unit), id=ids)
+    frame.to_parquet("a.parquet")
+    data = read(Source(Path("a.parquet")))
+    assert (data.X["wait"].tolist(), data.row_names) == (waits.tolist(), list(map(str, ids)))

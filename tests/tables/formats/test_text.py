@@ -161,3 +161,19 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(text, "MAX_LINE", 1000)
     with pytest.raises(ValueError, match="line over the limit of 1,000"):
         read(saved(wide), "y")
+
+
+def test_a_remark_of_two_lines_may_straddle_two_blocks(monkeypatch):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS_PER_COLUMN", 0)
+    content = "y,x,notes\n" + "".join(f'{row},{row}.5,"wet\ndark"\n' for row in range(6))
+    for size in range(20, 36, 3):
+        monkeypatch.setattr(text, "_BLOCK_CHARACTERS", size)
+        data = read(saved(content))
+        assert_array_equal(data.X["x"], np.arange(6) + 0.5)
+        assert data.row_names == list("234567")
+
+
+def test_a_clean_file_is_parsed_by_arrow_alone(monkeypatch):
+    monkeypatch.setattr(text, "from_rows", None)
+    for name in ("clean", "decimal commas", "spaces", "all quoted", "trailing separators"):
+        assert_clean(read(saved(FORMS[name]), "größe"))

@@ -1,5 +1,6 @@
 """Workbooks."""
 
+import re
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -66,3 +67,27 @@ def test_a_formula_that_gives_empty_text_is_a_gap():
         for name in made.namelist():  # as Excel saves it once it is computed
             book.writestr(name, made.read(name).replace(b'<c r="B2">', b'<c r="B2" t="str">'))
     assert_spectra(read(Source(Path("book.xlsx"))), FRAME["y"].mask(FRAME.index == 0))
+
+
+def repacked(change):
+    """A copy of made.xlsx with `change` applied to the name and the content of each part."""
+    with ZipFile("made.xlsx") as made, ZipFile("book.xlsx", "w") as book:
+        for name in made.namelist():
+            book.writestr(change(name.encode()).decode(), change(made.read(name)))
+    return Source(Path("book.xlsx"))
+
+
+def test_a_formula_saved_as_zero_until_it_is_recalculated_is_refused():
+    FRAME.assign(y=["=1+2", *FRAME["y"][1:]]).to_excel("made.xlsx", index=False)
+    stale = repacked(lambda part: re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>0</v>", part))
+    with pytest.raises(ValueError, match="no saved value"):
+        read(stale)
+    Path("book.xlsx").replace("made.xlsx")
+    assert read(repacked(lambda part: part.replace(b' fullCalcOnLoad="1"', b""))).y[0, 0] == 0
+
+
+def test_a_chart_sheet_and_another_name_for_the_main_part_do_no_harm():
+    with pd.ExcelWriter("made.xlsx", engine="openpyxl") as book:
+        FRAME.to_excel(book, index=False)
+        book.book.create_chartsheet().add_chart(openpyxl.chart.BarChart())
+    assert_spectra(read(repacked(lambda part: part.replace(b"workbook.xml", b"book2.xml"))))

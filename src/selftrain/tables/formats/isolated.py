@@ -12,7 +12,7 @@ from typing import Any
 
 def run_isolated(script: str, request: object, crashed: str) -> Iterator[Any]:
     """Send `request` to a `script` in this folder, and yield its answers. It may send an error."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name(script))]
+    command = [sys.executable, "-P", str(Path(__file__).parent / script)]
     with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as child:
         assert child.stdin
         assert child.stdout

@@ -111,7 +111,9 @@ class Text(NamedTuple):
                 decimal_point=request.decimal or "\x7f",  # With no mark known, fractions fail.
             )
             with suppress(pa.ArrowInvalid):
-                table = pyarrow.csv.read_csv(pa.BufferReader(content), reading, parsing, converting, pa.system_memory_pool())
+                table = pyarrow.csv.read_csv(
+                    pa.BufferReader(content), reading, parsing, converting, pa.system_memory_pool()
+                )
                 if has_quotes and table.num_rows != text.count("\n", 0, -1) + 1:
                     return None
                 return from_arrow(request.header, number, table, text_columns)

@@ -67,9 +67,8 @@ def _without_leading_phases(path: Path) -> Iterator[Path]:
             copy = Path(folder, "calls.vcf.gz")
             with gzip.open(copy, "wb", compresslevel=1) as out:
                 out.write(first)
-                for line in file:
-                    is_header = line.startswith(b"#")  # A sample may be named by a path.
-                    out.write(
-                        line if is_header else line.replace(b"\t|", b"\t").replace(b"\t/", b"\t")
-                    )
+                for line in filter(bytes.strip, file):
+                    if not line.startswith(b"#"):  # In the header, a sample may be named by a path.
+                        line = line.replace(b"\t|", b"\t").replace(b"\t/", b"\t")
+                    out.write(line)
             yield copy
