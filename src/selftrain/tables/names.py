@@ -52,7 +52,7 @@ class Spellings:
     """A file's IDs or names. One that is not spelt exactly so matches only if there is no rival."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._texts = set(texts)
+        self._texts = dict.fromkeys(texts)
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -64,7 +64,7 @@ class Spellings:
     def match(self, wanted: Iterable[str]) -> dict[str, str]:
         """The spelling here of each of those `wanted` that is present."""
         other = Spellings(wanted)
-        found = {text: text for text in other._texts & self._texts}
+        found = {text: text for text in other._texts if text in self._texts}
         if len(found) < min(len(other._texts), len(self._texts)):
             for key, texts in other._by_key.items():
                 own = self._by_key.get(key, [])
