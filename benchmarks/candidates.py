@@ -231,7 +231,8 @@ def candidates():
 
 def molecules():
     rng = np.random.default_rng(0)
-    groups = "C CC O N F Cl OC C#N C(F)(F)F C(=O)O C(=O)NC N3CCOCC3 c3ccncc3 c3ccccc3".split()
+    groups = ["C", "CC", "O", "N", "F", "Cl", "OC", "C#N", "C(F)(F)F", "C(=O)O", "C(=O)NC"]
+    groups += ["N3CCOCC3", "c3ccncc3", "c3ccccc3"]
     library = [
         f"c1c({first})cc2nc({second})nc(NC({third})C{fourth})c2c1"
         for first, second, third, fourth in product(groups, repeat=4)

@@ -4,7 +4,7 @@ from .estimators.few_label import FewLabelRegressor as FewLabelRegressor
 from .estimators.regressor import SelfTrainingRegressor as SelfTrainingRegressor
 from .estimators.regressor_cv import SelfTrainingRegressorCV as SelfTrainingRegressorCV
 from .estimators.splitter import LabelledKFold as LabelledKFold
-from .learning.choosing.suggestions import suggest_rows as suggest_rows
+from .estimators.suggest import suggest_rows as suggest_rows
 from .learning.fitting.rounds import Surface as Surface
 from .learning.judging.error import ErrorEstimate as ErrorEstimate
 from .numerics.ridge import minimum_norm_fit as minimum_norm_fit

@@ -12,9 +12,22 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from selftrain.checks import FloatArray, check_count, check_number
 from selftrain.estimators.blocks import MoreRows, blocks
-from selftrain.estimators.inputs import Reader, check_targets, check_weights, number_groups
+from selftrain.estimators.inputs import (
+    Reader,
+    check_targets,
+    check_weights,
+    number_groups,
+    without_unreadable,
+)
 from selftrain.estimators.training import Training
-from selftrain.learning.rows.columns import Columns, as_table, column_names, find_categories
+from selftrain.learning.rows.columns import (
+    Columns,
+    as_rows,
+    column_names,
+    is_dask_frame,
+    learn_columns,
+    learn_recipes,
+)
 from selftrain.learning.rows.pool import Block
 
 
@@ -25,6 +38,9 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _covariates(self) -> Sequence[str | int]:
         return []
+
+    def _strings(self) -> Sequence[str | int] | None:
+        return None
 
     def fit(
         self,
@@ -53,23 +69,27 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             More unlabelled rows: a matrix like `X`, or an iterable of them, which is read once.
         """
         self._is_fitted = False  # A failed refit must not pair new names with an old model.
-        table, takes_gaps = as_table(X), get_tags(self).input_tags.allow_nan
+        table, takes_gaps = as_rows(X), get_tags(self).input_tags.allow_nan
         columns = Columns(column_names(table))
         if not columns.names:  # Its shape is not known until it has been checked.
             table = Reader(columns, True, []).read(table)
         labels = check_targets(y, table.shape[0])
         self._single_target, labels = labels.ndim == 1, labels.reshape(len(labels), -1)
         has_label = np.asarray(~np.isnan(labels).all(axis=1))
-        if takes_gaps:
-            columns = Columns(columns.names, find_categories(table, has_label))
         covariates = columns.positions(self._covariates(), table.shape[1], "covariates")
+        if takes_gaps:
+            if not is_dask_frame(unlabelled):  # That is read later, a part at a time.
+                unlabelled = as_rows(unlabelled, columns.names)
+            recipes = learn_recipes(table, has_label, self._strings(), covariates, unlabelled)
+            columns = learn_columns(table, has_label, recipes)
         self._reader = Reader(columns, takes_gaps, covariates)
+        numbers = self._read(table, reset=True)
         training = Training(
             columns=columns,
             covariates=covariates,
-            X=self._read(table, reset=True),
+            X=numbers,
             labels=labels,
-            weights=check_weights(sample_weight, has_label),
+            weights=without_unreadable(check_weights(sample_weight, has_label), numbers, has_label),
             groups=None if groups is None else number_groups(groups, has_label),
             more=MoreRows.of(unlabelled, partial(self._read, min_rows=0)),
         )
@@ -79,7 +99,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _read(self, X: Any, *, reset: bool = False, min_rows: int = 1) -> Any:
         """The rows as numbers. scikit-learn records their names and number, or compares those."""
-        table = as_table(X)
+        table = as_rows(X, self._reader.columns.names)
         names = column_names(table)
         if names and any(isinstance(name, str) for name in table.columns):
             table = table.set_axis(names, axis=1)  # scikit-learn refuses names of mixed types.
@@ -113,7 +133,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         scores = [
             r2_score(truth[known], guess[known], sample_weight=weights[known])
             for truth, guess in zip(targets.T, predictions.reshape(n_rows, -1).T, strict=True)
-            if (known := ~np.isnan(truth)).any()
+            if (known := ~np.isnan(truth + guess)).any()
         ]
         if not scores:
             raise ValueError(

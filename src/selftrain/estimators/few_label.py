@@ -1,8 +1,11 @@
 """The estimator that predicts best."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from selftrain.checks import FloatArray
 from selftrain.estimators.self_tuning import SelfTuning
 from selftrain.estimators.training import Training
 from selftrain.learning.engine import FittedSet, fit_targets
@@ -10,7 +13,9 @@ from selftrain.learning.fitting.traits import Trait
 from selftrain.learning.flexible_fit import fit_flexible
 from selftrain.learning.judging.bounds import BoundsChoice, check_bounds
 from selftrain.learning.model import Model
+from selftrain.learning.predicting.kernel import KernelPredictor
 from selftrain.learning.rows.given import Given
+from selftrain.learning.rows.pool import dense
 
 # Views are learnt from a sample of the unlabelled rows, within both limits. A larger one would cost
 # time and memory in proportion, and barely move the scales and directions that it gives.
@@ -33,6 +38,10 @@ class FewLabelRegressor(SelfTuning):
         What predictions and intervals stay within. "auto" keeps them from going below zero if no
         label does, and beyond a value that the labels pile up on at either end. None sets no bound.
         A pair ``(low, high)`` gives your own, and either of its ends may be None.
+    strings
+        Names or positions of columns of SMILES, aligned sequences or lists of mutations to learn
+        from. Such a column needs no naming if there are no other features. A row whose string
+        cannot be read is left out of the fit, and is predicted as NaN.
     n_jobs
         Threads for fitting. -1 uses every processor, and None uses one. It changes no result.
 
@@ -66,11 +75,16 @@ class FewLabelRegressor(SelfTuning):
         covariates: Sequence[str | int] | None = None,
         bounds: BoundsChoice = "auto",
         *,
+        strings: Sequence[str | int] | None = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.covariates = covariates
         self.bounds = bounds
+        self.strings = strings
         self.n_jobs = n_jobs
+
+    def _strings(self) -> Sequence[str | int] | None:
+        return self.strings
 
     def _fit(self, training: Training) -> None:
         bounds, n_jobs = check_bounds(self.bounds), self._n_jobs()
@@ -82,6 +96,14 @@ class FewLabelRegressor(SelfTuning):
 
         self._keep(fit_targets(training.labelled_sets(), method, training.labels.shape, bounds))
         self.bounds_ = self._each(list(self._model.bounds))
+
+    def _encoded_blocks(self, X: Any) -> Iterator[FloatArray]:
+        """The rows as the finite numbers that the model of the first target sees."""
+        predictor = self._model.predictors[0]
+        assert isinstance(predictor, KernelPredictor)
+        encoders = [predictor.encoder, predictor.covariate_encoder]
+        for block in map(dense, self._blocks(X)):
+            yield np.hstack([encoder.encode(block).values for encoder in encoders])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,7 @@
 """The one way in for the arguments of `fit` and `predict`: each is checked, and made numbers."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from selftrain.estimators.blocks import is_dask
 from selftrain.learning.rows.columns import Columns, as_table, column_names
 from selftrain.learning.rows.encoder import check_linear_values
 from selftrain.learning.rows.pool import is_sparse
+from selftrain.learning.rows.recipes import Expanded
 
 MAX_LABEL = 1e150
 
@@ -33,7 +35,10 @@ class Reader:
             return table.rechunk({1: -1}).map_blocks(self._values, 0, meta=table._meta)
         if names := column_names(table):
             _check_order(names, self.columns.names or [])
-        return self._values(self.columns.to_numbers(table), min_rows)
+        numbers = self.columns.to_numbers(table)
+        if isinstance(numbers, Expanded):
+            return replace(numbers, numbers=self._values(numbers.numbers, min_rows))
+        return self._values(numbers, min_rows)
 
     def _values(self, X: Any, min_rows: int) -> Any:
         X = check_array(
@@ -98,6 +103,21 @@ def check_weights(sample_weight: Any, has_label: BoolArray) -> FloatArray:
         of_labelled = (weights * given)[has_label]
         weights[has_label] = check_floats("sample_weight", of_labelled, 1, nonnegative=True)
     return weights
+
+
+def without_unreadable(weights: FloatArray, X: Any, has_label: BoolArray) -> FloatArray:
+    """A labelled row whose molecule or sequence cannot be read teaches nothing, so it gets 0."""
+    if not isinstance(X, Expanded):
+        return weights
+    labelled = np.flatnonzero(has_label)
+    if len(rows := labelled[X[labelled].is_unreadable().any(axis=1)]):
+        examples = [str(cells[rows[0]])[:60] for cells in X.cells]
+        warnings.warn(
+            f"{len(rows):,} labelled row(s) were left out, because a molecule or sequence in them "
+            f"cannot be read. The first has {', '.join(map(repr, examples))}.",
+            stacklevel=3,
+        )
+    return np.where(np.isin(np.arange(len(weights)), rows), 0, weights)
 
 
 def number_groups(groups: Any, has_label: BoolArray) -> IntArray:

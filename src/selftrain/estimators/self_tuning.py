@@ -1,6 +1,7 @@
 """What the two self-tuning estimators share: an error estimate, intervals and flags."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,7 @@ class SelfTuning(Regressor):
         return results[:, 0] if self._single_target else results
 
     def _keep(self, fitted: Fitted) -> None:
-        self._model = fitted.model
+        self._model = replace(fitted.model, spans=self._reader.columns.spans)
         self.error_ = self._each([target.error for target in fitted.model.targets])
         self.view_weights_ = self._each(fitted.view_weights)
         self.held_out_predictions_ = self._shaped(fitted.held_out)

@@ -12,11 +12,13 @@ from numpy.typing import ArrayLike
 
 from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.judging.error import ErrorEstimate
+from selftrain.learning.judging.importances import column_shares
 from selftrain.learning.model import Forecast
 from selftrain.learning.predicting.linear import LinearPredictor, coefficients
-from selftrain.learning.rows.columns import as_table
+from selftrain.learning.rows.columns import as_rows
 from selftrain.learning.rows.encoder import check_linear_values
 from selftrain.learning.rows.pool import Block, dense, is_sparse
+from selftrain.learning.rows.recipes import RECIPES
 from selftrain.saved.contents import Contents
 from selftrain.saved.model_file import read_model_file, write_model_file
 
@@ -92,7 +94,8 @@ class SavedModel:
         has_targets = not isinstance(targets, str) and len(targets) == n_targets
         if not (has_targets and len(names) == len(set(names)) == n_features):
             raise ValueError(
-                f"targets and features must be lists of {n_targets} and {n_features} distinct names."
+                f"targets and features must be lists of {n_targets} and {n_features} distinct "
+                "names."
             )
         lines = []
         if isinstance(model.predictors[0], LinearPredictor):
@@ -112,8 +115,25 @@ class SavedModel:
     @property
     def categories(self) -> dict[str, list[str]]:
         """The levels of each feature that holds categories."""
-        categories = self.contents.columns.categories
-        return {self.features[position]: levels for position, levels in categories.items()}
+        columns = self.contents.columns
+        return {
+            self.features[position]: levels
+            for position, levels in columns.categories.items()
+            if position not in columns.recipes
+        }
+
+    @property
+    def strings(self) -> dict[str, str]:
+        """Which features hold "molecules", "sequences" or "mutations"."""
+        kinds = {recipe: kind for kind, recipe in RECIPES.items()}
+        recipes = self.contents.columns.recipes
+        return {self.features[at]: kinds[type(recipe)] for at, recipe in recipes.items()}
+
+    def unreadable(self, X: ArrayLike) -> dict[str, BoolArray]:
+        """For each of `strings`, the rows in which it cannot be read. They are predicted as NaN."""
+        if not self.strings:
+            return {}
+        return dict(zip(self.strings, self._numbers(X).is_unreadable().T, strict=True))
 
     @property
     def ranges(self) -> pd.DataFrame:
@@ -123,8 +143,14 @@ class SavedModel:
             return pd.DataFrame(predictor.ranges, columns=self.features)
         ranges = np.full((2, len(self.features)), np.nan)
         for numbers in (predictor.encoder.numbers, predictor.covariate_encoder.numbers):
-            ranges[:, numbers.positions] = numbers.low, numbers.high
+            is_own = numbers.positions < len(self.features)  # The others come from recipes.
+            ranges[:, numbers.positions[is_own]] = numbers.low[is_own], numbers.high[is_own]
         return pd.DataFrame(ranges, columns=self.features)
+
+    @property
+    def importances(self) -> FloatArray:
+        """Each feature's share of the variation in the predictions: (targets, features)."""
+        return column_shares(self._model, len(self.features))
 
     @property
     def coef(self) -> FloatArray:
@@ -153,7 +179,7 @@ class SavedModel:
         return self._shaped(self.intervals(self.forecast(X), coverage))
 
     def is_unfamiliar(self, X: ArrayLike) -> BoolArray:
-        """Whether each row is unlike the labelled ones. A version 1 file cannot tell: it says no."""
+        """Whether each row is unlike the labelled ones. A version 1 file always says no."""
         return np.asarray(self.forecast(X).is_unfamiliar.any(axis=1))
 
     def forecast(self, X: ArrayLike) -> Forecast:
@@ -187,7 +213,7 @@ class SavedModel:
         return results[:, 0] if len(self.targets) == 1 else results
 
     def _numbers(self, X: Any) -> Block:
-        X, columns = as_table(X), self.contents.columns
+        X, columns = as_rows(X, self.features), self.contents.columns
         if isinstance(X, pd.DataFrame):
             X = self._select_features(X)
         elif not is_sparse(X):

@@ -21,6 +21,8 @@ from selftrain.learning.predicting.linear import LinearPredictor, Subspace
 from selftrain.learning.predicting.reference import Reference
 from selftrain.learning.rows.columns import Columns
 from selftrain.learning.rows.encoder import Encoder, Levels, Numbers
+from selftrain.learning.rows.molecules import Molecules
+from selftrain.learning.rows.sequences import Mutations, Sequences, Substitutions
 from selftrain.learning.views.counts import RootShare
 from selftrain.learning.views.ranks import Rank
 from selftrain.learning.views.spectra import Derivative
@@ -61,6 +63,15 @@ STEP = one_of(
         "derivative": _kind(
             Derivative, start=COUNT, stop=COUNT, order=COUNT, window=COUNT, normalised=FLAG
         ),
+    },
+)
+_SUBSTITUTIONS = record(Substitutions, positions=COUNTS, residues=COUNTS, protein=FLAG)
+_RECIPE = one_of(
+    "recipe",
+    {
+        "molecules": _kind(Molecules, fragments=COUNTS, descriptor_scales=FLOATS, probe=COUNTS),
+        "sequences": _kind(Sequences, parent=TEXT, substitutions=_SUBSTITUTIONS),
+        "mutations": _kind(Mutations, parent=TEXT, substitutions=_SUBSTITUTIONS),
     },
 )
 _KERNEL = Codec(str, lambda name: known("kernel", name, ["linear", *SQUARED_LENGTHS]))
@@ -189,6 +200,7 @@ def _by_place(places: dict[Any, int], values: list[Any]) -> Codec:
 
 def write(contents: Contents) -> dict[str, Any]:
     model, features = contents.model, contents.columns.names or []
+    recipes = contents.columns.recipes
     views: dict[View, int] = {}
     steps: dict[Step, int] = {}
     targets = []
@@ -204,6 +216,7 @@ def write(contents: Contents) -> dict[str, Any]:
         "features": features,
         "covariates": [features[position] for position in contents.covariates],
         "categories": {features[at]: levels for at, levels in contents.columns.categories.items()},
+        "strings": {features[at]: _RECIPE.write(each) for at, each in recipes.items()},
         "roles": contents.roles,
         "targets": targets,
         # Writing each of these fills the list after it.
@@ -221,15 +234,18 @@ def read(content: dict[str, Any]) -> Contents:
     features = names.read(content["features"])
     positions = {name: position for position, name in enumerate(features)}
     categories = {positions[name]: names.read(each) for name, each in content["categories"].items()}
+    strings = content.get("strings", {})
+    recipes = {positions[name]: _RECIPE.read(each) for name, each in strings.items()}
+    columns = Columns(features, categories, dict(sorted(recipes.items())))
     bounds = np.array([list_of(NUMBER).read(target["bounds"]) for target in targets])
     bounds = np.where(np.isnan(bounds), [-np.inf, np.inf], bounds)
     return Contents(
-        columns=Columns(features, categories),
+        columns=columns,
         covariates=[positions[name] for name in content["covariates"]],
         targets=[str(target["name"]) for target in targets],
         id_columns=names.read(content["id_columns"]),
         roles=mapping_to(TEXT).read(content["roles"]),
-        model=Model(predictors, bounds, list_of(_TARGET).read(targets)),
+        model=Model(predictors, bounds, list_of(_TARGET).read(targets), columns.spans),
         lines=[
             (FLOATS.read(target["coef"]).reshape(len(features)), float(target["intercept"]))
             for target in targets

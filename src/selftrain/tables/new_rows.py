@@ -54,7 +54,7 @@ class ModelReader:
     def __init__(self, model: SavedModel, file: TableFile, elsewhere: Collection[str] = ()) -> None:
         self._model, self._file = model, file
         self._categories, self._covariates = model.categories, model.covariates
-        self._strings: dict[str, str] = getattr(model, "strings", {})
+        self._strings = model.strings
         wanted = [name for name in model.features if name not in elsewhere]
         self._match = match_features(file, wanted, self._covariates, fills_gaps=not model.is_linear)
         columns, texts = self._match.columns, {*self._categories, *self._strings}
@@ -122,9 +122,8 @@ class ModelReader:
         is_measured, is_gap = ~X.columns.isin(self._covariates), X.isna().to_numpy()
         if is_measured.any() and "mutations" not in self._strings.values():
             yield from _flag(is_gap[:, is_measured].all(axis=1), "no values")
-        if self._strings:
-            for name, is_unreadable in self._model.unreadable(X).items():  # type: ignore[attr-defined]
-                yield from _flag(is_unreadable, f"cannot read {name}")
+        for name, is_unreadable in self._model.unreadable(X).items():
+            yield from _flag(is_unreadable, f"cannot read {name}")
         if self._model.is_linear:
             is_huge = np.abs(X.to_numpy(dtype=float)) > MAX_LINEAR_VALUE
             faults = {"no value for": is_gap & is_measured, "too large a value in": is_huge}

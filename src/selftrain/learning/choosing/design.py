@@ -9,12 +9,14 @@ from selftrain.learning.rows.scales import centre
 from selftrain.learning.rows.spectrum import find_band
 from selftrain.learning.views import flexible_views
 
-NOISE = 0.3  # the variance of a label about the signal, whose own variance is 1
-_UNEVEN = 0.3  # the spread of the rows' totals over their mean
+# The variance of a label about the signal, whose own variance is 1. With less, the choice spreads
+# to the edges of the data, and with more it repeats the main directions.
+NOISE = 0.3
+_UNEVEN = 0.3  # Totals that vary by this share of their mean are taken for depths of counting.
 
 
 class Uncertainty:
-    """The covariance K of the signal among the rows, given some labels. Their values play no part."""
+    """The covariance K of the signal among the rows, given labels, whose values play no part."""
 
     def __init__(self, X: FloatArray, is_labelled: BoolArray) -> None:
         self._start = prior(X)
@@ -23,7 +25,7 @@ class Uncertainty:
             self._start -= cross.T @ np.linalg.solve(
                 cross[:, is_labelled] + NOISE * np.eye(len(cross)), cross
             )
-        # K is ``start - taken' taken``. Forming it after each label would cost far more than all else.
+        # K is ``start - taken' taken``. Forming it after each label would cost more than all else.
         self._taken = np.zeros((0, len(X)))
         self._variances = self._start.diagonal().copy()
         self._squared_lengths = np.vecdot(self._start, self._start)  # of the rows of K
@@ -31,6 +33,9 @@ class Uncertainty:
     def gains(self) -> FloatArray:
         """How far a label at each row would lower the sum of all the rows' variances."""
         return np.asarray(self._squared_lengths / (self._variances + NOISE))
+
+    def stds(self) -> FloatArray:
+        return np.sqrt(np.maximum(self._variances, 1e-12))
 
     def label(self, row: int) -> None:
         """This takes ``change change'`` from K."""
@@ -44,11 +49,11 @@ class Uncertainty:
 
 
 def prior(X: FloatArray) -> FloatArray:
-    """The mean of the members' kernels, each centred and of unit variance, and 1 for the unknown mean."""
+    """The mean of the members' kernels, centred and of unit variance, plus 1 for the mean label."""
     total, count = np.zeros((len(X), len(X))), 0
     if not X.size:
         return 1 + total
-    # Among counts, the longest rows are the least noisy. Favouring them would flatter the model's error.
+    # Among counts, the longest rows are the least noisy. Favouring them would flatter the error.
     equal_lengths = (
         X.min() >= 0
         and X.sum(axis=1).std() > _UNEVEN * X.sum(axis=1).mean()

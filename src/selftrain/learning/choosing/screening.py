@@ -9,18 +9,22 @@ from selftrain.learning.rows.replicates import by_gap, likenesses, nearest
 from selftrain.learning.rows.scales import centre, reciprocals, standardise
 from selftrain.learning.rows.spectrum import find_band
 
-_MIN_FLAT_COLUMNS = 10  # fewer can be equal by chance
-_MOST_EXTREME = 0.25  # of the rows; if more hold an extreme value, such values are ordinary
-_SMALLEST_CLUSTER = (
-    0.02  # as a share of the rows; far rows that are at least this many are a batch, and no failure
-)
-_ISOLATION = 6  # the squared distance to such a cluster, over that between typical rows
-_GAP = 0.6  # the distance to one neighbour over that to the next
-_APART = 6
+_MIN_FLAT_COLUMNS = 10  # Fewer can all be equal by chance.
+_MOST_EXTREME = 0.25  # If a larger share of the rows hold extreme values, those are ordinary.
+# Far rows that are at least this share of all are a new batch, which is worth labelling. A smaller
+# share would let a run of failed scans pass, and a larger one would hide a small batch.
+_SMALLEST_CLUSTER = 0.02
+# The squared distance to such a cluster, over that between typical rows, at which a row has failed.
+# A lower limit would also leave out the real extremes, which teach most.
+_ISOLATION = 6
+# One neighbour at under this share of the distance to the next may be a replicate. Such a row only
+# waits, so the limit can be much laxer than that for holding rows out together.
+_GAP = 0.6
+_APART = 6  # The five nearest neighbours wait too. More would push the choice to the edges.
 
 
 def find_failed(numbers: FloatArray, encoded: Encoded) -> BoolArray:
-    """Rows that are mostly gaps, hold an extreme value, are flat, or lie far from all but a few others."""
+    """Rows that are mostly gaps, hold an extreme value, are flat, or lie far from nearly all."""
     failed = _is_flat(numbers) | (encoded.guessed.sum(axis=1) > encoded.guessed.shape[1] / 2)
     failed |= np.isnan(numbers).all(axis=1)
     if encoded.is_strange[~failed].sum() < _MOST_EXTREME * len(numbers):
@@ -30,7 +34,8 @@ def find_failed(numbers: FloatArray, encoded: Encoded) -> BoolArray:
         return np.asarray(failed)
     standardised = standardise(X)
     is_isolated = _is_isolated(standardised)
-    # Noise and spikes hide within a spectrum's range, but not among its steps. They also hide that it is one.
+    # Noise and spikes hide within a spectrum's range, but not among its steps. They also hide that
+    # it is a spectrum, so the smoother rows decide that.
     roughness = np.square(np.diff(standardised)).sum(axis=1)
     start, stop = find_band(X[roughness <= np.median(roughness)])
     if stop:
@@ -59,17 +64,15 @@ def _is_isolated(X: FloatArray) -> BoolArray:
 
 
 def separations(X: FloatArray) -> IntArray:
-    """For each pair of rows, from 0 if they are surely one sample to `_APART` if neither is near the other.
+    """For each pair of rows, from 0 if they are surely one sample to `_APART` if they are far.
 
     In between it is the rank of one among the other's neighbours, or 1 if a gap follows that rank.
     """
     result = np.where(np.eye(len(X), dtype=bool), 0, _APART).astype(np.int8)
     if len(X) == 1:
         return result
-    for features in [
-        X - X.mean(axis=0),
-        *likenesses(X),
-    ]:  # standardising can drown a likeness in noise
+    # The rows as given count too, because standardising can drown a likeness in noise.
+    for features in [X - X.mean(axis=0), *likenesses(X)]:
         neighbours, distances = nearest(features)
         ranks = np.arange(1, neighbours.shape[1] + 1)
         before_gap = _count_before_gap(distances[:, :-1] < _GAP * distances[:, 1:])

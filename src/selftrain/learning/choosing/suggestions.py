@@ -1,156 +1,143 @@
-"""Which rows are most worth labelling. docs/suggest.md gives the method."""
+"""Choosing rows to label, a shortlist at a time. docs/suggest.md gives the method."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from selftrain.checks import BoolArray, FloatArray, IntArray, check_count
+from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.learning.choosing.design import Uncertainty
 from selftrain.learning.choosing.screening import find_failed, separations
-from selftrain.learning.rows.columns import Columns, as_table, find_categories
+from selftrain.learning.rows.columns import learn_columns
 from selftrain.learning.rows.encoder import learn_encoder
-from selftrain.learning.rows.pool import dense, is_sparse
+from selftrain.learning.rows.pool import dense
+from selftrain.learning.rows.recipes import Recipe
 
-MAX_ROWS = 10_000
-_CANDIDATES = 1000  # rows compared at a time. The best of a larger pool are hardly better.
-_PICKS = 200  # from them
+_CANDIDATES = 1000  # Rows compared at a time. The best of a larger pool are hardly better.
+_PICKS = 200  # Taking more from them would leave too little to choose among.
 
 
-def suggest_rows(
-    X: ArrayLike, n_rows: int, y: ArrayLike | None = None, groups: ArrayLike | None = None
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """All rows, labelled or not. Those of one sample share a number in `samples`."""
+
+    table: Any
+    samples: IntArray
+    covariates: list[int]
+    recipes: dict[int, Recipe]
+
+    def take(self, rows: IntArray) -> Any:
+        return self.table.iloc[rows] if isinstance(self.table, pd.DataFrame) else self.table[rows]
+
+    def encode(self, rows: IntArray) -> tuple[FloatArray, BoolArray]:
+        """Some rows as finite numbers, and which of them are not worth a label."""
+        table = self.take(rows)
+        columns = learn_columns(table, np.ones(len(rows), dtype=bool), self.recipes)
+        numbers = dense(columns.to_numbers(table))
+        # A covariate, such as the plate, may be known only once a row has been measured.
+        lacking = [at for at in self.covariates if np.isnan(numbers[:, at]).any()]
+        is_unreadable = np.isnan(numbers[:, [span.start for span in columns.spans.values()]])
+        is_readable = np.asarray(~is_unreadable.any(axis=1))
+        if not is_readable.any():
+            return numbers, ~is_readable
+        encoded = learn_encoder(columns, numbers[is_readable], numbers[:0], lacking).encode(numbers)
+        if self.recipes:  # An unusual molecule or sequence is no failed measurement.
+            return encoded.values, ~is_readable
+        return encoded.values, find_failed(np.delete(numbers, lacking, axis=1), encoded)
+
+
+class Strategy(Protocol):
+    """What to look for among the rows that wait."""
+
+    @property
+    def n_known(self) -> int:
+        """How many labelled or chosen rows a shortlist is compared with."""
+
+    @property
+    def n_picks(self) -> int:
+        """The most rows to take from one shortlist."""
+
+    def shortlist(self, n_waiting: int) -> IntArray:
+        """The places in the queue of the rows to compare next."""
+
+    def requeue(self, waiting: IntArray, listed: IntArray, is_left: BoolArray) -> IntArray:
+        """The queue afterwards. `is_left` says which listed rows could still be chosen."""
+
+    def scorer(self, rows: IntArray, uncertainty: Uncertainty) -> Callable[[IntArray], FloatArray]:
+        """A function that scores the rows, given their separations from the known ones."""
+
+
+class Informative:
+    """The strategy that takes the rows whose labels would teach most about all the rows."""
+
+    @property
+    def n_known(self) -> int:
+        return _CANDIDATES
+
+    @property
+    def n_picks(self) -> int:
+        return _PICKS
+
+    def shortlist(self, n_waiting: int) -> IntArray:
+        return np.arange(min(n_waiting, _CANDIDATES))
+
+    def requeue(self, waiting: IntArray, listed: IntArray, is_left: BoolArray) -> IntArray:
+        return np.append(waiting[len(listed) :], waiting[listed[is_left]])
+
+    def scorer(self, rows: IntArray, uncertainty: Uncertainty) -> Callable[[IntArray], FloatArray]:
+        # A neighbour of a known row may be its replicate, so it waits until no row is farther.
+        return lambda apart: np.where(apart == apart.max(), uncertainty.gains(), -np.inf)
+
+
+def choose_rows(
+    candidates: Candidates, labelled: IntArray, waiting: IntArray, n_rows: int, strategy: Strategy
 ) -> IntArray:
-    """Choose the rows whose labels would most improve predictions for all the rows.
-
-    The choice is deterministic. It leaves out failed scans, and replicates of labelled or chosen rows.
-
-    Parameters
-    ----------
-    X
-        All rows, labelled or not: an array, a memory map, a sparse matrix or a DataFrame. It may hold gaps,
-        and a DataFrame may hold categories.
-    n_rows
-        How many to choose. If there are fewer distinct samples, those are returned with a warning.
-    y
-        Labels so far, with NaN where there is none. With several columns, a row needs all to count as labelled.
-        Only which rows have labels matters, and not their values.
-    groups
-        Rows that share a value are one sample. Near-copies are recognised without it.
-
-    Returns
-    -------
-    ndarray
-        Positions of the rows, best first.
-
-    Examples
-    --------
-    >>> import selftrain as st
-    >>> table = st.example_table()
-    >>> rows = st.suggest_rows(table.iloc[:, 2:], 5, table["sugar"])
-    >>> table["sugar"].iloc[rows].isna().tolist()
-    [True, True, True, True, True]
-    """
-    table = _check_table(X)
-    n_rows = check_count("n_rows", n_rows, high=MAX_ROWS)
-    is_labelled, samples = (
-        _find_labelled(y, table.shape[0]),
-        _number_samples(groups, table.shape[0]),
-    )
-    if n_rows > (n_unlabelled := int((~is_labelled).sum())):
-        raise ValueError(
-            f"{n_rows:,} rows were asked for, but only {n_unlabelled:,} lack a label. Ask for fewer."
-        )
-
-    order = np.random.default_rng(0).permutation(
-        len(samples)
-    )  # an even stride could fall in step with a pattern
-    labelled, waiting, chosen = order[is_labelled[order]], order[~is_labelled[order]], order[:0]
+    """Up to `n_rows` of the `waiting` rows, best first. Earlier rows are looked at sooner."""
+    samples, chosen = candidates.samples, waiting[:0]
     while len(chosen) < n_rows:
         known = np.concatenate([chosen[::-1], labelled])
         waiting = waiting[~np.isin(samples[waiting], samples[known])]
         if not len(waiting):
             warnings.warn(
-                f"Only {len(chosen):,} of the {n_rows:,} rows could be chosen. The others are replicates of "
-                "labelled or chosen rows, or look like failed measurements.",
-                stacklevel=2,
+                f"Only {len(chosen):,} of the {n_rows:,} rows could be chosen. The others are "
+                "replicates of labelled or chosen rows, cannot be read, or look like failed "
+                "measurements.",
+                stacklevel=4,
             )
             break
-        rows = np.concatenate([known[:_CANDIDATES], waiting[:_CANDIDATES]])
-        values, is_failed = _encode(table, rows)
-        rows, n_picks = rows[~is_failed], min(n_rows - len(chosen), _PICKS)
-        picks, left = _choose(values[~is_failed], np.isin(rows, known), samples[rows], n_picks)
-        chosen, waiting = (
-            np.append(chosen, rows[picks]),
-            np.append(waiting[_CANDIDATES:], rows[left]),
+        listed = strategy.shortlist(len(waiting))
+        n_picks = min(n_rows - len(chosen), strategy.n_picks)
+        picks, left = _choose(
+            candidates, known[: strategy.n_known], waiting[listed], n_picks, strategy
         )
+        chosen = np.append(chosen, picks)
+        waiting = strategy.requeue(waiting, listed, np.isin(waiting[listed], left))
     return chosen
 
 
-def _check_table(X: Any) -> Any:
-    table = as_table(X)
-    if not isinstance(table, pd.DataFrame):
-        table = table.tocsr() if is_sparse(table) else np.asarray(table)
-    if table.ndim != 2 or not all(table.shape):
-        raise ValueError(
-            f"X must have a row for each sample and a column for each feature; got shape {table.shape}."
-        )
-    return table
-
-
-def _find_labelled(y: Any, n: int) -> BoolArray:
-    if y is None:
-        return np.zeros(n, dtype=bool)
-    is_missing = np.ma.filled(np.ma.asarray(pd.isna(y)), True)
-    if is_missing.shape[:1] != (n,):
-        raise ValueError(
-            f"X has {n} rows and y has shape {is_missing.shape}. Give y a NaN for each unlabelled row."
-        )
-    return np.asarray(~is_missing.reshape(n, -1).any(axis=1))
-
-
-def _number_samples(groups: Any, n: int) -> IntArray:
-    if groups is None:
-        return np.arange(n)
-    if np.shape(groups) != (n,):
-        raise ValueError(
-            f"groups must have one entry for each of {n} rows; got shape {np.shape(groups)}."
-        )
-    numbers = pd.factorize(np.asarray(groups, dtype=object))[0]
-    return np.where(
-        numbers < 0, n + np.arange(n), numbers
-    )  # a row with no group is a sample of its own
-
-
-def _encode(table: Any, rows: IntArray) -> tuple[FloatArray, BoolArray]:
-    """Some rows as finite numbers, and which of them look like failed measurements."""
-    if isinstance(table, pd.DataFrame):
-        columns = Columns(None, find_categories(table.iloc[rows], np.ones(len(rows), dtype=bool)))
-        numbers = columns.to_numbers(table.iloc[rows])
-    else:
-        columns, numbers = Columns(None), dense(table[rows])
-    encoded = learn_encoder(columns, numbers, numbers[:0]).encode(numbers)
-    return encoded.values, find_failed(numbers, encoded)
-
-
 def _choose(
-    X: FloatArray, is_known: BoolArray, samples: IntArray, n_picks: int
-) -> tuple[list[int], BoolArray]:
-    """The rows picked, and which could still be."""
-    picks: list[int] = []
+    candidates: Candidates, known: IntArray, listed: IntArray, n_picks: int, strategy: Strategy
+) -> tuple[IntArray, IntArray]:
+    """The `listed` rows that are picked, and those that still could be."""
+    rows = np.concatenate([known, listed])
+    X, is_failed = candidates.encode(rows)
+    X, rows = X[~is_failed], rows[~is_failed]
+    is_known, samples = np.isin(rows, known), candidates.samples[rows]
     if is_known.all():
-        return picks, ~is_known
-    apart = separations(X) * (samples[:, None] != samples)
-    from_chosen = apart[is_known].min(axis=0, initial=apart.max(initial=1))
+        return rows[:0], rows[:0]
+    apart = np.where(samples[:, None] == samples, 0, separations(X))
+    from_known = apart[is_known].min(axis=0, initial=apart.max(initial=1))
     uncertainty = Uncertainty(X, is_known)
-    while len(picks) < n_picks and from_chosen.any():
-        # A neighbour of a chosen row may be its replicate, so it waits until no row is farther.
-        gains = np.where(from_chosen == from_chosen.max(), uncertainty.gains(), -np.inf)
-        pick = int(
-            np.argmax(gains >= gains.max() - 1e-9 * abs(gains.max()))
-        )  # rounding must not break a tie
+    score = strategy.scorer(rows, uncertainty)
+    picks: list[int] = []
+    while len(picks) < n_picks and from_known.any():
+        scores = np.where(from_known > 0, score(from_known), -np.inf)
+        # Rounding must not break a tie.
+        pick = int(np.argmax(scores >= scores.max() - 1e-9 * abs(scores.max())))
         uncertainty.label(pick)
-        from_chosen = np.minimum(from_chosen, apart[pick])
+        from_known = np.minimum(from_known, apart[pick])
         picks.append(pick)
-    return picks, np.asarray(from_chosen > 0)
+    return rows[picks], rows[from_known > 0]

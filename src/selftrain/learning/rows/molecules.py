@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from selftrain.checks import FloatArray, IntArray
+from selftrain.checks import BoolArray, FloatArray, IntArray
 
 _DESCRIPTORS = (
     "logP",
@@ -35,6 +35,10 @@ _N_REMEMBERED = 2**14  # molecules, of about 1 kB each, since a fit reads each o
 _PROBE = "C[C@H](N)C(=O)Nc1ccc(Cl)cc1[N+](=O)[O-]"
 
 
+class MissingRDKitError(ImportError, ValueError):
+    """It is a ValueError too, because the commands print those without a traceback."""
+
+
 class _Molecule(NamedTuple):
     fragments: IntArray  # RDKit's number for each
     counts: IntArray
@@ -54,11 +58,13 @@ class Molecules:
         """From the distinct cells of a column, labelled or not."""
         molecules = [molecule for cell in cells if (molecule := _read(cell))]
         if not molecules:
-            raise ValueError(f"RDKit can read none of its SMILES, such as {cells[0][:60]!r}")
+            raise ValueError(f"RDKit can read none of its SMILES, such as {cells[-1][:60]!r}.")
         found = np.concatenate([molecule.fragments for molecule in molecules])
         counts = np.concatenate([molecule.counts for molecule in molecules])
         fragments, index, frequencies = np.unique(found, return_inverse=True, return_counts=True)
         commonest = np.argsort(-frequencies, kind="stable")[:_N_COMMON]
+        # A fragment of one molecule only must share a column, as a new molecule's novelties will.
+        commonest = commonest[frequencies[commonest] > 1]
 
         mean_roots = np.bincount(index, np.sqrt(counts)) / len(molecules)
         fragment_variance = max(counts.sum() / len(molecules) - mean_roots @ mean_roots, 1)
@@ -93,10 +99,13 @@ class Molecules:
         block[list(read), -len(_DESCRIPTORS) :] = descriptors * self.descriptor_scales
         return block
 
+    def is_unreadable(self, cells: Sequence[str]) -> BoolArray:
+        return np.array([_read(cell) is None for cell in cells], dtype=bool)
+
     def _place(self, fragments: IntArray) -> tuple[IntArray, IntArray]:
         """Each fragment's column and sign. Those that share a column then cancel on average."""
-        own = np.searchsorted(self.fragments, fragments).clip(max=len(self.fragments) - 1)
-        is_common = self.fragments[own] == fragments
+        own = np.searchsorted(self.fragments, fragments)
+        is_common = np.append(self.fragments, -1)[own] == fragments
         quotients, shared = np.divmod(fragments, _N_SHARED)
         columns = np.where(is_common, own, len(self.fragments) + shared)
         return columns, np.where(is_common | (quotients % 2 == 0), 1, -1)
@@ -149,7 +158,7 @@ def _morgan_generator() -> Any:
     try:
         from rdkit.Chem import rdFingerprintGenerator
     except ImportError as error:
-        raise ImportError(
-            'Molecules are read with RDKit. Install it with: pip install "selftrain[molecules]"'
+        raise MissingRDKitError(
+            'Molecules need RDKit. In the checkout, run: pip install ".[molecules]"'
         ) from error
     return rdFingerprintGenerator.GetMorganGenerator(radius=_RADIUS)

@@ -112,8 +112,8 @@ class Sequences:
         length, count = lengths.most_common(1)[0]
         if count < _MIN_ALIGNED * len(sequences):
             raise ValueError(
-                f"its sequences have {min(lengths):,} to {max(lengths):,} letters. Align them, so "
-                "that all have one length, with - for each gap"
+                f"Its sequences have {min(lengths):,} to {max(lengths):,} letters. Align them, so "
+                "that all have one length, with - for each gap."
             )
         letters = _as_codes([each for each in sequences if len(each) == length], length)
         parent = "".join(chr(np.bincount(column).argmax()) for column in letters.T)
@@ -126,6 +126,9 @@ class Sequences:
     def encode(self, cells: Sequence[str]) -> FloatArray:
         """A row for each cell, which is all NaN if it has another length or strange letters."""
         return self.substitutions.encode(_compare(cells, self.parent))
+
+    def is_unreadable(self, cells: Sequence[str]) -> BoolArray:
+        return _compare(cells, self.parent).is_unreadable
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,8 +156,14 @@ class Mutations:
 
     def encode(self, cells: Sequence[str]) -> FloatArray:
         """A row for each cell, which is all NaN if it is no list or contradicts the parent."""
+        return self.substitutions.encode(self._changes(cells))
+
+    def is_unreadable(self, cells: Sequence[str]) -> BoolArray:
+        return self._changes(cells).is_unreadable
+
+    def _changes(self, cells: Sequence[str]) -> _Changes:
         parent = dict(zip(self.substitutions.positions.tolist(), self.parent, strict=True))
-        return self.substitutions.encode(_list_changes(cells, parent))
+        return _list_changes(cells, parent)
 
 
 def _compare(cells: Sequence[str], parent: str) -> _Changes:
