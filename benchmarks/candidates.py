@@ -232,15 +232,15 @@ def candidates():
 def molecules():
     rng = np.random.default_rng(0)
     groups = ["C", "CC", "O", "N", "F", "Cl", "OC", "C#N", "C(F)(F)F", "C(=O)O", "C(=O)NC"]
-    groups += ["N3CCOCC3", "c3ccncc3", "c3ccccc3"]
+    groups += ["N3CCOCC3", "c3ccncc3", "c3ccccc3", "SC", "Br", "N(C)C", "C3CC3"]
     library = [
         f"c1c({first})cc2nc({second})nc(NC({third})C{fourth})c2c1"
         for first, second, third, fourth in product(groups, repeat=4)
     ]
-    X = pd.DataFrame({"smiles": rng.permutation(library)[:20_000]})
+    X = pd.DataFrame({"smiles": rng.permutation(library)[:100_000]})
     y = X["smiles"][:100].str.count("F|N").to_numpy() + rng.normal(size=100)
     time_search(
-        "The best of 20,000 SMILES, against RDKit and a Tanimoto process",
+        "The best of 100,000 SMILES, against RDKit and a Tanimoto process",
         X,
         y,
         lambda: by_upper_bound(usual_features(X), np.arange(100), y, are_molecules=True),

@@ -128,3 +128,18 @@ def test_without_rdkit_the_command_says_how_to_install_it(cli, monkeypatch):
     molecules._read.cache_clear()
     monkeypatch.setitem(sys.modules, "rdkit.Chem", None)
     assert "[molecules]" in cli("fit", "library.csv", "-t", "y", fails=True).err
+
+
+@pytest.mark.parametrize("kind", ["molecules", "mutations"])
+@pytest.mark.parametrize("is_sifted", [False, True])
+def test_the_best_strings_are_suggested(kind, is_sifted, monkeypatch):
+    if is_sifted:
+        monkeypatch.setattr("selftrain.learning.choosing.goals._N_SIFTED", 20)
+        monkeypatch.setattr("selftrain.learning.choosing.goals._N_COPIED", 50)
+        monkeypatch.setattr("selftrain.learning.choosing.goals._N_LEADING", 20)
+        monkeypatch.setattr("selftrain.learning.choosing.goals._N_SPREAD", 5)
+    X, y = library(kind)
+    X.loc[195:, "text"] = ["see notes", "C(C)(C)(C)(C)C", "é", "c1cc", X["text"][y[:50].argmax()]]
+    chosen = st.suggest_rows(X, 8, first(y, 50), goal="max")
+    assert np.median(y[chosen]) > np.quantile(y, 0.85)
+    assert max(*chosen, *st.suggest_rows(X["text"], 140, first(y, 50))) < 195

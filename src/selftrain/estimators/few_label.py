@@ -1,11 +1,8 @@
 """The estimator that predicts best."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from selftrain.checks import FloatArray
 from selftrain.estimators.self_tuning import SelfTuning
 from selftrain.estimators.training import Training
 from selftrain.learning.engine import FittedSet, fit_targets
@@ -13,9 +10,7 @@ from selftrain.learning.fitting.traits import Trait
 from selftrain.learning.flexible_fit import fit_flexible
 from selftrain.learning.judging.bounds import BoundsChoice, check_bounds
 from selftrain.learning.model import Model
-from selftrain.learning.predicting.kernel import KernelPredictor
 from selftrain.learning.rows.given import Given
-from selftrain.learning.rows.pool import dense
 
 # Views are learnt from a sample of the unlabelled rows, within both limits. A larger one would cost
 # time and memory in proportion, and barely move the scales and directions that it gives.
@@ -96,14 +91,6 @@ class FewLabelRegressor(SelfTuning):
 
         self._keep(fit_targets(training.labelled_sets(), method, training.labels.shape, bounds))
         self.bounds_ = self._each(list(self._model.bounds))
-
-    def _encoded_blocks(self, X: Any) -> Iterator[FloatArray]:
-        """The rows as the finite numbers that the model of the first target sees."""
-        predictor = self._model.predictors[0]
-        assert isinstance(predictor, KernelPredictor)
-        encoders = [predictor.encoder, predictor.covariate_encoder]
-        for block in map(dense, self._blocks(X)):
-            yield np.hstack([encoder.encode(block).values for encoder in encoders])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,7 @@
 """`suggest_rows`, which needs the estimator when it looks for the best rows."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ from selftrain.learning.rows.columns import (
     learn_recipes,
 )
 from selftrain.learning.rows.encoder import learn_covariate_encoder
-from selftrain.learning.rows.pool import block_rows, dense, is_sparse
+from selftrain.learning.rows.pool import dense, is_sparse
 
 MAX_ROWS = 10_000
 MIN_LABELS = 9  # With fewer, a model ranks little better than chance, and has no 90% interval.
@@ -127,7 +127,7 @@ def suggest(
         labels = _check_labels(y, len(order))
         if model := _fit(candidates, aim, labels, weights, waiting[:_N_UNLABELLED]):
             labelled = labelled[np.argsort(-merits(aim, labels[labelled]), kind="stable")]
-            waiting = rank_rows(aim, model, waiting)
+            waiting = rank_rows(aim, model, candidates, waiting)
             rows = choose_rows(candidates, labelled, waiting, n_rows, Promising(aim, model))
             return Suggestions(rows, follows_goal=True)
     rows = choose_rows(candidates, labelled, waiting, n_rows, Informative())
@@ -164,15 +164,9 @@ def _fit(
             model.fit(X, y, weights[rows], candidates.samples[rows], unlabelled=pool)
     except TooFewLabelsError:
         return None
-
-    def parts(rows: IntArray) -> Iterator[Any]:
-        step = 8 * block_rows(candidates.table.shape[1])
-        return (candidates.take(rows[start : start + step]) for start in range(0, len(rows), step))
-
     return Surrogate(
-        lambda rows: np.concatenate([model.predict(part) for part in parts(rows)]),
+        lambda rows: np.concatenate([model.predict(part) for part in candidates.parts(rows)]),
         lambda rows: model.predict(candidates.take(rows), return_std=True),
-        lambda rows: (block for part in parts(rows) for block in model._encoded_blocks(part)),
     )
 
 

@@ -12,6 +12,7 @@ from scipy import sparse, stats
 import selftrain as st
 from selftrain.learning.choosing import goals
 from selftrain.learning.choosing.goals import Surrogate, labels_to_fit, rank_rows
+from selftrain.learning.choosing.suggestions import Candidates
 
 
 @pytest.fixture
@@ -103,16 +104,17 @@ def test_sifting_keeps_the_best_rows(goal, is_rough, monkeypatch, rng):
         predicted.append(len(rows))
         return values[rows]
 
-    model = Surrogate(predict, None, lambda rows: iter([X[rows]]))
-    ranked = rank_rows(goal, model, rng.permutation(30_000))
+    model = Surrogate(predict, None)
+    ranked = rank_rows(
+        goal, model, Candidates(X, np.arange(30_000), [], {}), rng.permutation(30_000)
+    )
     best = np.argsort(-goals.merits(goal, values))
     assert sorted(ranked) == list(range(30_000))
     assert np.isin(best[:20], ranked[:20]).mean() >= 0.7  # Five guards let a few slip.
     assert is_rough or sum(predicted) < 8000
 
 
-def test_a_large_pool_and_a_long_list(monkeypatch, rng):
-    monkeypatch.setattr(goals, "_N_SIFTED", 1500)
+def test_a_large_pool_and_a_long_list(rng):
     X = rng.normal(size=(5000, 4))
     chosen = st.suggest_rows(X, 120, made_up.hide(X[:, 0], 30), goal="min")
     assert len(set(chosen)) == 120

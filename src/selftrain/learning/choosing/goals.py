@@ -1,7 +1,7 @@
 """What makes a row promising, when the aim is to find the best rows and not to calibrate."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Literal, NamedTuple, TypeAlias
@@ -12,6 +12,7 @@ from scipy.special import ndtri
 
 from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.learning.choosing.design import Uncertainty
+from selftrain.learning.choosing.suggestions import Candidates
 from selftrain.learning.judging.measures import Within
 from selftrain.learning.rows.scales import reciprocals
 
@@ -27,7 +28,7 @@ _VARIETY = 1.5
 # so that there is variety even if the leaders are all alike. Its cost grows as its square.
 _N_LEADING, _N_SPREAD = 200, 100
 # From a larger pool, a rough model first sifts out this many rows or more for the real one.
-_N_SIFTED = 10_000
+_N_SIFTED = 2000
 # The rough model copies the real one on this many rows, and the sieve must pass the best few of
 # them. More of either would miss fewer good rows, and take longer.
 _N_COPIED, _N_GUARDS = 1000, 5
@@ -66,29 +67,33 @@ class Surrogate(NamedTuple):
 
     predict: Callable[[IntArray], FloatArray]
     predict_with_std: Callable[[IntArray], tuple[FloatArray, FloatArray]]
-    encoded_blocks: Callable[[IntArray], Iterator[FloatArray]]
 
 
-def rank_rows(goal: Goal, model: Surrogate, rows: IntArray) -> IntArray:
+def rank_rows(goal: Goal, model: Surrogate, candidates: Candidates, rows: IntArray) -> IntArray:
     """The shuffled `rows`, from the best prediction to the worst. The far end may be rough."""
     n_predicted = len(rows)
-    if len(rows) > 2 * _N_SIFTED:
-        rows, n_predicted = _sift(goal, model, rows)
+    if len(rows) > _N_SIFTED + 2 * _N_COPIED:
+        rows, n_predicted = _sift(goal, model, candidates, rows)
     order = np.argsort(-merits(goal, model.predict(rows[:n_predicted])), kind="stable")
     return np.concatenate([rows[order], rows[n_predicted:]])
 
 
-def _sift(goal: Goal, model: Surrogate, rows: IntArray) -> tuple[IntArray, int]:
+def _sift(
+    goal: Goal, model: Surrogate, candidates: Candidates, rows: IntArray
+) -> tuple[IntArray, int]:
     """The rows in the order of a rough model, and how many of them may be among the best.
 
     The worse the rough model is, the more rows pass, so the choice loses time and not quality.
     """
     copied, guarding = rows[:_N_COPIED], slice(_N_COPIED, 2 * _N_COPIED)
-    sample = np.concatenate(list(model.encoded_blocks(copied)))
-    rough = _Parabolas.fit(sample, model.predict(copied))
+    sketch = candidates.sketcher(copied)
+    predictions = model.predict(copied)
+    if np.isnan(predictions).all():  # None of them can be read, so there is nothing to copy.
+        return rows, len(rows)
+    rough = _Parabolas.fit(np.concatenate(list(sketch(copied))), predictions)
     ascending = np.sort(rows)  # Rows are read much faster in their own order.
     estimates = np.empty(ascending[-1] + 1)
-    estimates[ascending] = np.concatenate([rough(X) for X in model.encoded_blocks(ascending)])
+    estimates[ascending] = np.concatenate([rough(X) for X in sketch(ascending)])
     scores = merits(goal, estimates[rows])
     guards = np.argsort(-merits(goal, model.predict(rows[guarding])))[:_N_GUARDS]
     n_passing = np.count_nonzero(scores >= scores[guarding][guards].min())

@@ -1,7 +1,7 @@
 """Choosing rows to label, a shortlist at a time. docs/suggest.md gives the method."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,11 +13,13 @@ from selftrain.learning.choosing.design import Uncertainty
 from selftrain.learning.choosing.screening import find_failed, separations
 from selftrain.learning.rows.columns import learn_columns
 from selftrain.learning.rows.encoder import learn_encoder
-from selftrain.learning.rows.pool import dense
+from selftrain.learning.rows.molecules import Molecules, MoleculeSketch
+from selftrain.learning.rows.pool import block_rows, dense, split_rows
 from selftrain.learning.rows.recipes import Recipe
 
 _CANDIDATES = 1000  # Rows compared at a time. The best of a larger pool are hardly better.
 _PICKS = 200  # Taking more from them would leave too little to choose among.
+_MAX_PART_ROWS = 20_000  # Enough to repay the checks of each part, in little memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,27 @@ class Candidates:
 
     def take(self, rows: IntArray) -> Any:
         return self.table.iloc[rows] if isinstance(self.table, pd.DataFrame) else self.table[rows]
+
+    def parts(self, rows: IntArray) -> Iterator[Any]:
+        """The same as `take`, in parts of a bounded size."""
+        step = min(block_rows(self.table.shape[1]), _MAX_PART_ROWS)
+        return (self.take(rows[start : start + step]) for start in range(0, len(rows), step))
+
+    def sketcher(self, sample: IntArray) -> Callable[[IntArray], Iterator[FloatArray]]:
+        """A function that gives blocks of rows as finite numbers, as quickly as can be."""
+        table = self.take(sample)
+        recipes: dict[int, Any] = {
+            position: MoleculeSketch() if isinstance(recipe, Molecules) else recipe
+            for position, recipe in self.recipes.items()
+        }
+        columns = learn_columns(table, np.ones(len(sample), dtype=bool), recipes)
+        numbers = dense(columns.to_numbers(table))
+        encoder = learn_encoder(columns, numbers, numbers[:0])
+        return lambda rows: (
+            encoder.encode(dense(block)).values
+            for part in self.parts(rows)
+            for block in split_rows(columns.to_numbers(part))
+        )
 
     def encode(self, rows: IntArray) -> tuple[FloatArray, BoolArray]:
         """Some rows as finite numbers, and which of them are not worth a label."""

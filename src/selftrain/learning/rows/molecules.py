@@ -1,6 +1,7 @@
 """SMILES turned into numbers: counts of Morgan fragments, and a few physical descriptors."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, Self
@@ -111,6 +112,32 @@ class Molecules:
         return columns, np.where(is_common | (quotients % 2 == 0), 1, -1)
 
 
+@dataclass(frozen=True, eq=False)
+class MoleculeSketch:
+    """Rough counts of fragments, for sifting a large library. They take about a sixth as long.
+
+    The molecule is taken as it is written, with no check of its chemistry and no descriptors.
+    """
+
+    width = 1024
+
+    def encode(self, cells: Sequence[str]) -> FloatArray:
+        generator = _morgan_generator(self.width)
+        from rdkit import Chem, rdBase
+
+        counts = np.zeros((len(cells), self.width))
+        with rdBase.BlockLogs():
+            for row, cell in enumerate(cells):
+                text = cell.strip() if len(cell) <= _MAX_CHARACTERS and cell.isascii() else ""
+                if molecule := Chem.MolFromSmiles(text, sanitize=False):
+                    # What is no molecule keeps its zeros. The real recipe will turn it down.
+                    with suppress(ValueError, RuntimeError):
+                        molecule.UpdatePropertyCache(strict=False)
+                        Chem.FastFindRings(molecule)
+                        counts[row] = generator.GetCountFingerprintAsNumPy(molecule)
+        return np.sqrt(counts, out=counts)
+
+
 def _probe() -> IntArray:
     molecule = _read(_PROBE)
     assert molecule is not None
@@ -154,11 +181,12 @@ def _read(smiles: str) -> _Molecule | None:
 
 
 @cache
-def _morgan_generator() -> Any:
+def _morgan_generator(width: int = 2048) -> Any:
+    """`width` applies to folded counts only."""
     try:
         from rdkit.Chem import rdFingerprintGenerator
     except ImportError as error:
         raise MissingRDKitError(
             'Molecules need RDKit. In the checkout, run: pip install ".[molecules]"'
         ) from error
-    return rdFingerprintGenerator.GetMorganGenerator(radius=_RADIUS)
+    return rdFingerprintGenerator.GetMorganGenerator(radius=_RADIUS, fpSize=width)
