@@ -14,6 +14,7 @@ from selftrain.saved import schema, version_1
 from selftrain.tables.formats import text
 from selftrain.tables.new_rows import read_labelled_rows
 from selftrain.tables.predictions import write_predictions
+from selftrain.tables.source import Source
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -164,3 +165,12 @@ def test_evaluate_joins_as_the_fit_did(cli):
     assert_array_equal(
         read_labelled_rows(st.load_model("m.json"), scans, labels).y[:, 0], frame["y"]
     )
+
+
+@pytest.mark.parametrize("per_second", [1, 1e9], ids=["in seconds", "in ticks, as older files are"])
+def test_a_duration_is_read_in_the_unit_that_was_fitted(per_second):
+    seconds = np.arange(20.0)
+    model = fitted(pd.DataFrame({"wait": seconds * per_second, "y": seconds}))
+    pd.DataFrame({"wait": pd.to_timedelta([5, 9], "s").as_unit("ns")}).to_parquet("a.parquet")
+    write_predictions(model, Source(Path("a.parquet")), Path("out.csv"), 0.9)
+    assert_allclose(pd.read_csv("out.csv")["prediction"], [5, 9], atol=0.5)

@@ -148,7 +148,7 @@ def test_distinct_whole_numbers_before_a_spectrum_name_the_rows():
             [form.format(at) for at in range(900, 1000)]
             for form in ("{} (nm)", "NIR_1_{}", "{}.5 cm^-1", "Abs[{}]")
         ),
-        [f"nir{at}" for at in range(900, 970)] + [f"mir{at}" for at in range(4000, 4030)],
+        [f"nir{at}" for at in range(900, 970)] + [f"raman{at}" for at in range(400, 430)],
     ],
 )
 def test_a_spectrum_is_kept_whole_however_it_is_named(names, rng):

@@ -29,6 +29,7 @@ _OPTIONS = {  # for a column with this role
     "undecided": "--drop, --features, --covariates, --groups",
 }
 _OPTIONS_AMONG_LABELS = {"ID": "--id", "set aside": "--covariates, --groups, --target"}
+_BY_MARKER = ("VCF", "HapMap", "PLINK's .traw")  # formats with a column for each sample
 _UNUSABLE = ("empty", "repeated name")
 
 
@@ -133,10 +134,11 @@ def _print_file(file: Facts, *, is_main: bool) -> None:
     say(f"{file['path']}: {kind}.{options if is_main else ''}")
     if file["header_row"]:
         mark = f" The decimal mark is {file['decimal']!r}." if file["decimal"] else ""
-        say(f"  The header is row {file['header_row']}.{mark}{'  [--decimal]' if mark else ''}")
-    unit = "column" if file["transposed"] else "row"
-    size = f"{file['n_rows']:,} of them, with {file['n_columns']:,} values each"
-    say(f"  Each {unit} is a record. There are {size}.  [--transpose]")
+        option = "  [--decimal]" if mark and is_main else ""
+        say(f"  The header is row {file['header_row']}.{mark}{option}")
+    unit = "column" if file["transposed"] or kind in _BY_MARKER else "row"
+    size = f"{file['n_rows']:,} records of {file['n_columns']:,} value(s)"
+    say(f"  It has {size}, one in each {unit}.{'  [--transpose]' if is_main else ''}")
     for each in file["roles"]:
         names = each["columns"]
         listed = list_some(names) if len(names) <= 8 else f"{names[0]!r} to {names[-1]!r}"

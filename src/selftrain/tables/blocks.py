@@ -50,6 +50,8 @@ def find_block(cells: Cells, columns: Sequence[int]) -> Block | None:
         if is_named and not is_count[members].all():
             is_wavelength[members] = _are_wavelengths(_numbers(cells, candidates[members]))
     if 2 * is_wavelength.sum() > len(columns):
+        rest = candidates[is_numbered & ~is_wavelength]  # perhaps a second instrument's spectrum
+        is_wavelength |= is_numbered & (len(rest) > 0 and _form_a_curve(cells, rest))
         spectrum = candidates[is_wavelength].tolist()
         return Block("spectrum" if len(spectrum) >= MIN_BLOCK else "few wavelengths", spectrum)
 

@@ -114,7 +114,7 @@ def find_numbered(cells: Cells, columns: Sequence[int], y: FloatArray | None) ->
         return []
     sample = cells.sample(columns)
     is_whole = ~(np.floor(sample) < sample).any(axis=0) & ~np.isnan(sample).all(axis=0)
-    whole = np.setdiff1d(np.compress(is_whole, columns), list(cells.header.measured)).astype(int)
+    whole = np.setdiff1d(np.compress(is_whole, columns), list(cells.header.durations)).astype(int)
     # Two rows with one value and different labels rule a column out.
     labels = np.arange(len(cells)) if y is None or np.isnan(y).all() else y
     rows = np.flatnonzero(~np.isnan(labels))[:_N_SCREENED]

@@ -46,6 +46,8 @@ def _describe_absent(file: TableFile, absent: list[str], used: Collection[int]) 
     remedy = f"Add them, or rename its other columns: {list_some(spare)}." if spare else "Add them."
     if file.header.markers:
         remedy = "Its markers must have the same names and alleles as those that were fitted."
+    elif "(/" in absent[0]:
+        remedy = "Give the genotypes with their alleles, as in the fit: in letters, VCF or PLINK."
     elif any(map(as_marker, absent)):
         remedy += " If they are markers that count other alleles here, call the ID column IID."
     return f"{file.path} lacks {len(absent):,} of the features: {list_some(absent)}. {remedy}"

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import translate
 from functools import cached_property
@@ -99,7 +99,7 @@ class Header:
     names: list[str]
     n_ids: int = 0
     first_row: int = 1  # the number of the row below the header and any rows of units
-    measured: Collection[int] = ()  # columns whose type, such as a duration, rules out an ID
+    durations: Mapping[int, float] = field(default_factory=dict)  # the file's ticks in a second
     is_turned: bool = False  # the file has a column for each sample
 
     @cached_property

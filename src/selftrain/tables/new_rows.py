@@ -102,6 +102,11 @@ class ModelReader:
 
     def _read(self, cells: Cells) -> pd.DataFrame:
         self._match.recode(cells)
+        for column, ticks in cells.header.durations.items():
+            # Before model files kept roles, a duration was fitted in its file's own ticks.
+            seen, new = (np.abs(each[:, column]).max() for each in (self.ranges, cells.ranges))
+            if not self._model.roles and seen > np.sqrt(ticks) * new:
+                cells.numbers[:, column] *= ticks
         refuse_unreadable(cells, self._numeric)
         if not self._file.codes.trusts_numbers:
             refuse_coded_calls(cells, self._numeric, self.ranges)

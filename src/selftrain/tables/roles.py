@@ -78,7 +78,7 @@ def decide_roles(samples: Samples, y: FloatArray, unlabelled: Cells | None) -> R
     if not samples.table.codes.trusts_numbers:
         refuse_coded_calls(cells, candidates)
     if block := find_block(cells, candidates):
-        roles.usual = Role(FEATURE, f"in the block of {block.kind}")
+        roles.usual = Role(FEATURE, f"part of the {block.kind}")
         others = sorted(set(candidates).difference(block.columns))
     else:
         others = candidates + _reclaim_measurements(samples, roles)

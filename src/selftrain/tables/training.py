@@ -108,6 +108,7 @@ def rows_of(decision: Decision, *, needs_labels: bool = True) -> TrainingRows:
         if role.name not in ("target", FEATURE, COVARIATE) and (names[at] or role.reason != "empty")
     }
     kept_roles = {names[at]: "key" if at in samples.join.key else ID for at in roles.ids}
+    kept_roles |= {names[column]: "duration" for column in samples.cells.header.durations}
     kept_roles |= {samples.spelling(choices.groups): "groups"} if choices.groups else {}
     return TrainingRows(
         *(X, y, weights, groups, ids, unused),

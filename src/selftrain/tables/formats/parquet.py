@@ -33,10 +33,9 @@ def read_parquet(source: Source) -> Grid:
     order = sorted(range(len(stored)), key=lambda column: stored[column] not in indexed)
     names = [*counter, *(stored[column] for column in order)]
     names = ["" if name.startswith("__index_level_") else name.strip() for name in names]
-    durations = [
-        at for at, column in enumerate(order, len(counter)) if types.is_duration(kinds[column])
-    ]
-    header = Header(path, names, n_ids=len(counter) + len(indexed), measured=durations)
+    in_order = enumerate((kinds[column] for column in order), len(counter))
+    durations = {at: _PER_SECOND[kind.unit] for at, kind in in_order if types.is_duration(kind)}
+    header = Header(path, names, n_ids=len(counter) + len(indexed), durations=durations)
 
     def blocks(request: Request) -> Iterator[Cells]:
         size = max(n_rows if request.is_whole else BLOCK_CELLS // len(names), 256)
@@ -71,7 +70,7 @@ def _as_cells(table: pa.Table, first_row: int, request: Request) -> Cells:
             continue
         if types.is_duration(kind):
             ticks = table.column(at).cast(pa.int64()).to_numpy()
-            columns[at] = pa.array(ticks / _PER_SECOND[kind.unit])
+            columns[at] = pa.array(ticks / request.header.durations[at])
         elif types.is_boolean(kind) or types.is_decimal(kind) or types.is_float16(kind):
             columns[at] = table.column(at).cast(pa.float64())
         else:
