@@ -237,3 +237,9 @@ def test_plink_ids_that_restart_in_each_family_are_joined_with_it():
     data = read(saved(f"FID IID m_A\n{rows}", "a.raw"), labels=labels)
     assert_array_equal(data.y[[4, 11], 0], [5, 6])
     assert (data.labelled.sum(), data.groups) == (2, None)
+
+
+def test_one_years_scans_do_not_get_another_years_labels():
+    labels = saved("year,plot,y\n2023,7,1\n2024,7,2\n2023,9,3\n2024,9,4\n", "labels.csv")
+    with pytest.raises(ValueError, match="--id year,plot"):
+        read(saved("year,plot,x\n2024,7,0.5\n2024,9,0.7\n"), labels=labels)

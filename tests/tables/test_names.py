@@ -33,4 +33,4 @@ def test_different_names_are_not(one, other):
 
 def test_a_rival_spelling_allows_only_the_exact_one():
     assert Spellings(["1.1", "1.10", "ab", "AB"]).match(["1.10", "Ab"]) == {"1.10": "1.10"}
-    assert Spellings(["ab", "c"]).match(["ab", "AB"]) == {"ab": "ab"}
+    assert Spellings(["ab", "c"]).match(["AB", "ab"]) == {"ab": "ab"}

@@ -275,3 +275,9 @@ def test_molecules_are_the_features_if_alone_or_named(rng):
 def test_repeated_names_are_set_aside():
     data = read(saved(FRAME.rename(columns={"910": "900"})))
     assert (data.features, data.set_aside["900"]) == (WAVELENGTHS[2:], "repeated name")
+
+
+def test_a_trait_of_yes_or_no_is_no_marker_but_an_oddly_named_marker_is(rng):
+    markers = pd.DataFrame(rng.integers(0, 3, (24, 30))).add_prefix("rs")
+    frame = markers.assign(AX9=markers["rs0"], sick=(FRAME["y"] > 10).astype(int), y=FRAME["y"])
+    assert roles_of(frame).items() >= {"AX9": "feature", "sick": "undecided"}.items()

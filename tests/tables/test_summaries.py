@@ -36,3 +36,9 @@ def test_the_centre_point_of_a_design_is_no_summary(response):
         y=FRAME["y"][:16]
     )
     assert len(read(saved(corners.to_csv(index=False) + f"0,0,0,0,{response}\n")).X) == 17
+
+
+def test_a_summary_in_the_unlabelled_file_is_refused():
+    more = saved(FRAME.to_csv(index=False) + "Mean,,1,1,1,1,1,1\n", "more.csv")
+    with pytest.raises(ValueError, match=r"more\.csv, row 26 is a summary row"):
+        read(saved(FRAME), unlabelled=more)

@@ -20,6 +20,7 @@ from selftrain.tables.matching import match_features
 from selftrain.tables.names import Spellings, list_some
 from selftrain.tables.roles import ASIDE, COVARIATE, FEATURE, ID, Roles
 from selftrain.tables.samples import Samples
+from selftrain.tables.summaries import refuse_summary_rows
 from selftrain.tables.values import check_features, refuse_unreadable, to_frame
 
 _CODE_NAME = re.compile(
@@ -239,7 +240,9 @@ def _name_unlabelled(file: TableFile, samples: Samples, features: Collection[int
     if any(cells.is_filled(column).any() for column in file.header.find_all(choices.targets)):
         samples.notes.append(f"The target values in {file.path} were not used.")
     key = [column for column in map(file.header.find, choices.ids) if column is not None]
-    return name_rows(cells, find_ids(cells, {*features, *find_remarks(cells)}, None), key)
+    ids = find_ids(cells, {*features, *find_remarks(cells)}, None)
+    refuse_summary_rows(cells, ids)
+    return name_rows(cells, ids, key)
 
 
 def _read_unused(decision: Decision) -> pd.DataFrame:

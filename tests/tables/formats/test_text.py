@@ -177,3 +177,10 @@ def test_a_clean_file_is_parsed_by_arrow_alone(monkeypatch):
     monkeypatch.setattr(text, "from_rows", None)
     for name in ("clean", "decimal commas", "spaces", "all quoted", "trailing separators"):
         assert_clean(read(saved(FORMS[name]), "größe"))
+
+
+def test_a_quote_in_the_last_column_cannot_swallow_rows_far_below_the_header():
+    rows = [f"{row},{row}.5,fine" for row in range(200)]
+    rows[180] = '180,180.5,"cloudy'
+    with pytest.raises(ValueError, match=r"row 182: .*quote"):
+        read(saved("\n".join(["y,x,notes", *rows])))
