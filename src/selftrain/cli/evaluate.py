@@ -35,9 +35,9 @@ def evaluate(
     force: Force = False,
     reading: ReadingOptions,
 ) -> None:
-    """Score a saved model on newly labelled rows, and say whether it keeps the promise of its fit."""
-    from selftrain.cli.report import describe_evaluation, scored_rows
-    from selftrain.cli.report_text import print_evaluation
+    """Score a saved model on newly labelled rows, and say whether it keeps its promise."""
+    from selftrain.cli.evaluation_report import describe_evaluation
+    from selftrain.cli.evaluation_text import print_evaluation
     from selftrain.tables.new_rows import read_labelled_rows
 
     check_outputs([plot], [model, table, labels.labels])
@@ -50,22 +50,10 @@ def evaluate(
         )
     report = describe_evaluation(rows, saved, coverage)
     if plot:
-        from selftrain.plots.canvas import save_figure
-        from selftrain.plots.reports import Points, draw_evaluation
+        from selftrain.cli.pictures import save_evaluation_picture
 
-        intervals, points = saved.intervals(rows.forecast, coverage), []
-        for index in (saved.targets.index(target["name"]) for target in report["targets"]):
-            at = scored_rows(rows, index), index
-            points.append(
-                Points(
-                    rows.y[at],
-                    rows.forecast.predictions[at],
-                    intervals[at],
-                    rows.flags[at[0]] != "",
-                )
-            )
-        save_figure(draw_evaluation(report, points), plot)
+        save_evaluation_picture(report, plot)
     if json:
-        echo(to_json(report))
+        echo(to_json(report.facts))
     else:
-        print_evaluation(report)
+        print_evaluation(report.facts)

@@ -1,5 +1,9 @@
 """`selftrain fit`."""
 
+import re
+import warnings
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,14 +21,90 @@ from selftrain.cli.reading import (
     decide_reading,
 )
 from selftrain.cli.terminal import clear_of, noting_warnings, say, to_json
-from selftrain.output import check_outputs, check_picture, check_replaceable
+from selftrain.output import check_outputs, check_picture, check_replaceable, is_standard_output
 
 if TYPE_CHECKING:
+    from selftrain.cli.fit_report import FitReport
+    from selftrain.learning.judging.bounds import BoundsChoice
     from selftrain.tables.training import TrainingRows
 
 MAX_FIT_SIDE = 20_000  # of the Gram matrix that is decomposed
 
-_PAPER = "The paper's rounds"
+_of_paper = partial(Option, rich_help_panel="The paper's rounds")
+_BOUNDS_HELP = "What predictions stay within: auto, none, or LOW,HIGH with either end left empty."
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """What to write, and in which form to report."""
+
+    output: Annotated[Path | None, Option("--output", "-o", help="Write the model here.")] = None
+    held_out: Annotated[
+        Path | None, Option(help="Write each labelled row's held-out prediction to this CSV file.")
+    ] = None
+    plot: Annotated[Path | None, Option(help="Write a picture of the fit: .png, .pdf or .svg.")] = (
+        None
+    )
+    json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False
+    force: Force = False
+
+    def check(self, inputs: list[Path | None]) -> None:
+        from selftrain.cli.held_out import holds_held_out
+
+        check_outputs([self.output, self.held_out, self.plot], inputs)
+        if is_standard_output(self.output) and is_standard_output(self.held_out):
+            raise ValueError("--output and --held-out cannot both go to the screen. Name a file.")
+        if not self.force:
+            check_replaceable(self.output, "a selftrain model", _holds_a_model)
+            check_replaceable(self.held_out, "a table of held-out predictions", holds_held_out)
+        check_picture(self.plot, force=self.force)
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """Which model to fit."""
+
+    linear: Annotated[bool, Option("--linear", help="Fit one coefficient for each feature.")] = (
+        False
+    )
+    bounds: Annotated[str, Option(help=_BOUNDS_HELP)] = "auto"
+    criterion: Annotated[
+        str, _of_paper(help="average predicts best; loo or igcv keeps the paper's best round.")
+    ] = "average"
+    rounds: Annotated[int | None, _of_paper(min=0, help="Show up to this many rounds.")] = None
+    batch_size: Annotated[int | None, _of_paper(help="Unlabelled rows a round.")] = None
+    seed: Annotated[int, _of_paper(min=0, help="Shuffles the unlabelled rows.")] = 0
+
+    @property
+    def linear_option(self) -> str | None:
+        """The option that makes the model linear, if any does."""
+        if self.criterion != "average":
+            return f"--criterion {self.criterion}"
+        return "--linear" if self.linear else None
+
+    def check(self) -> None:
+        from selftrain.checks import check_choice
+
+        check_choice("--criterion", self.criterion, ("average", "loo", "igcv"))
+        if isinstance(_parse_bounds(self.bounds), tuple) and self.linear_option:
+            raise ValueError(
+                f"{self.linear_option} fits a straight line, which cannot keep to --bounds. "
+                "Leave out one of the two."
+            )
+
+    def estimator(self, data: "TrainingRows") -> Any:
+        if not self.linear_option:
+            return st.FewLabelRegressor(data.covariates, _parse_bounds(self.bounds))
+        _refuse_for_linear(data, self.linear_option)
+        if self.criterion == "average":
+            return st.SelfTrainingRegressorCV(covariates=data.covariates)
+        return self.by_rounds(self.criterion).set_params(covariates=data.covariates)
+
+    def by_rounds(self, criterion: str) -> Any:
+        n_rounds = 10 if self.rounds is None else self.rounds
+        return st.SelfTrainingRegressorCV(
+            criterion, n_rounds=n_rounds, batch_size=self.batch_size, random_state=self.seed
+        )
 
 
 @with_option_groups
@@ -33,142 +113,112 @@ def fit(
     target: Annotated[
         list[str], Option("--target", "-t", help="The column to predict. Repeat it for several.")
     ],
-    output: Annotated[Path | None, Option("--output", "-o", help="Write the model here.")] = None,
     *,
     labels: LabelOptions,
     unlabelled: UnlabelledOptions,
-    linear: Annotated[
-        bool, Option("--linear", help="Fit one coefficient for each feature.")
-    ] = False,
-    plot: Annotated[
-        Path | None, Option(help="Write a picture of the fit: .png, .pdf or .svg.")
-    ] = None,
-    json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
-    force: Force = False,
+    outputs: OutputOptions,
     roles: RoleOptions,
     reading: ReadingOptions,
-    criterion: Annotated[
-        str,
-        Option(
-            help="average predicts best; loo or igcv keeps the paper's best round.",
-            rich_help_panel=_PAPER,
-        ),
-    ] = "average",
-    rounds: Annotated[
-        int | None, Option(min=0, help="Show up to this many rounds.", rich_help_panel=_PAPER)
-    ] = None,
-    batch_size: Annotated[
-        int | None, Option(help="Unlabelled rows a round.", rich_help_panel=_PAPER)
-    ] = None,
-    seed: Annotated[
-        int, Option(min=0, help="Shuffles the unlabelled rows.", rich_help_panel=_PAPER)
-    ] = 0,
+    method: ModelOptions,
 ) -> None:
-    """Fit a table in which an empty or NA target marks an unlabelled row, and say how well it will predict."""
-    from selftrain.checks import check_choice
+    """Fit a table, and say how well it will predict. An empty target marks an unlabelled row."""
     from selftrain.tables.training import rows_of
 
-    check_outputs([output, plot], [table, labels.labels, unlabelled.unlabelled])
-    if not force:
-        check_replaceable(output, "a selftrain model", _holds_a_model)
-    check_picture(plot, force=force)
-    check_choice("--criterion", criterion, ("average", "loo", "igcv"))
+    outputs.check([table, labels.labels, unlabelled.unlabelled])
+    method.check()
     data = rows_of(decide_reading(table, target, roles, reading, labels, unlabelled))
-    if min(int(data.labelled.sum(axis=0).max()), len(data.features)) > MAX_FIT_SIDE:
+    if min(int(data.labelled.sum(axis=0).max()), data.X.shape[1]) > MAX_FIT_SIDE:
         raise ValueError(
-            f"Labelled rows and features are both over the limit of {MAX_FIT_SIDE:,}. Keep fewer of one."
+            f"Labelled rows and features are both over the limit of {MAX_FIT_SIDE:,}. "
+            "Keep fewer of one."
         )
+    model, report = _fit_and_describe(data, method)
+    _write(model, report, data, outputs)
 
-    from selftrain.cli.report import describe_fit, describe_rounds
-    from selftrain.cli.report_text import print_fit, say_what_was_saved
 
-    paper: dict[str, Any] = {
-        "n_rounds": 10 if rounds is None else rounds,
-        "batch_size": batch_size,
-        "random_state": seed,
-    }
-    with_rounds = criterion != "average" or rounds is not None or batch_size is not None
+def _fit_and_describe(
+    data: "TrainingRows", method: ModelOptions
+) -> tuple["st.SavedModel", "FitReport"]:
+    from selftrain.cli.fit_report import describe_fit, describe_rounds
+    from selftrain.learning.engine import SuspectLabelWarning
+
     with noting_warnings(data.notes):
-        estimator = _choose_estimator(data, criterion, linear, paper).fit(
-            data.X, data.y, data.weights, data.groups
-        )
+        warnings.simplefilter("ignore", SuspectLabelWarning)  # The report names them by their IDs.
+        estimator = method.estimator(data).fit(data.X, data.y, data.weights, data.groups)
         model = st.SavedModel.from_estimator(
             estimator, data.targets, data.features, data.id_columns, roles=data.roles
         )
-        by_round = estimator if criterion != "average" else None
-        if by_round is None and with_rounds:
-            by_round = _rounds_for_comparison(data, model, paper)
-    report = describe_fit(data, model, estimator, criterion)
-    for index, facts in enumerate(report["targets"]):
-        facts["rounds"] = by_round and describe_rounds(by_round, index)
-    if output:
-        model.save(output)
-    if plot:
-        _draw(report, data, model, plot, with_rounds=with_rounds)
-    with clear_of(output):
-        if json:
-            echo(to_json(report))
-            return
-        print_fit(report, with_rounds=with_rounds)
-        if output:
-            say_what_was_saved(report, output)
-        else:
-            say("No model was saved. Add --output to keep it.")
-
-
-def _choose_estimator(
-    data: "TrainingRows", criterion: str, linear: bool, paper: dict[str, Any]
-) -> Any:
-    if criterion != "average":
-        _refuse_for_linear(data, f"--criterion {criterion}")
-        return st.SelfTrainingRegressorCV(criterion, covariates=data.covariates, **paper)
-    if linear:
-        _refuse_for_linear(data, "--linear")
-        return st.SelfTrainingRegressorCV(covariates=data.covariates)
-    return st.FewLabelRegressor(data.covariates)
+        by_rounds = estimator if method.criterion != "average" else None
+        if by_rounds is None and (method.rounds is not None or method.batch_size is not None):
+            by_rounds = _rounds_for_comparison(data, model, method)
+    report = describe_fit(data, model, estimator, method.criterion)
+    if by_rounds is not None:
+        for index, facts in enumerate(report.facts["targets"]):
+            facts["rounds"] = describe_rounds(by_rounds, index)
+    return model, report
 
 
 def _rounds_for_comparison(
-    data: "TrainingRows", model: "st.SavedModel", paper: dict[str, Any]
+    data: "TrainingRows", model: "st.SavedModel", method: ModelOptions
 ) -> Any:
-    """The paper's procedure, on the numbers that the model saw. The model does not need it, so it may fail."""
+    """The paper's procedure, on the numbers that the model saw. The model stands if it fails."""
     numbers = model.encoded(data.X)
     try:
-        return st.SelfTrainingRegressorCV("loo", **paper).fit(
-            numbers, data.y, data.weights, data.groups
-        )
+        return method.by_rounds("loo").fit(numbers, data.y, data.weights, data.groups)
     except ValueError as error:
         data.notes.append(f"The paper's rounds could not be run for comparison. {error}")
         return None
 
 
-def _draw(
-    report: dict[str, Any],
-    data: "TrainingRows",
-    model: "st.SavedModel",
-    path: Path,
-    *,
-    with_rounds: bool,
+def _write(
+    model: "st.SavedModel", report: "FitReport", data: "TrainingRows", outputs: OutputOptions
 ) -> None:
-    from selftrain.plots.canvas import save_figure
-    from selftrain.plots.reports import Points, draw_fit
+    from selftrain.cli.fit_text import print_fit, say_what_was_saved
+    from selftrain.cli.held_out import write_held_out
 
-    labels = [column[known] for column, known in zip(data.y.T, data.labelled.T, strict=True)]
-    points = [
-        Points(each, each - error.residuals)
-        for each, error in zip(labels, model.errors, strict=True)
-    ]
-    save_figure(draw_fit(report, points, with_rounds=with_rounds), path)
+    if outputs.output:
+        model.save(outputs.output)
+    if outputs.held_out:
+        write_held_out(data, report.held_out, outputs.held_out)
+    if outputs.plot:
+        from selftrain.cli.pictures import save_fit_picture
+
+        save_fit_picture(report, data, outputs.plot)
+    with clear_of(outputs.output), clear_of(outputs.held_out):
+        if outputs.json:
+            echo(to_json(report.facts))
+            return
+        print_fit(report.facts)
+        if outputs.held_out:
+            say(f"Wrote the held-out predictions to {outputs.held_out}.")
+        say_what_was_saved(report.facts, outputs.output)
+
+
+def _parse_bounds(text: str) -> "BoundsChoice":
+    from selftrain.learning.judging.bounds import check_bounds
+
+    word = text.strip().lower()
+    if word in ("auto", "none"):
+        return "auto" if word == "auto" else None
+    ends = [end.strip() for end in re.split("[,:]", word)]
+    try:
+        return check_bounds([None if end in ("", "none") else float(end) for end in ends])
+    except ValueError:
+        raise ValueError(
+            f"--bounds must be auto, none, or LOW,HIGH with LOW below HIGH; got {text!r}. "
+            "Write 0,100 for both ends, or leave one of them empty."
+        ) from None
 
 
 def _refuse_for_linear(data: "TrainingRows", option: str) -> None:
     from selftrain.tables.names import list_some
 
-    for what, names in [("hold categories", data.categories), ("have gaps", list(data.gaps))]:
+    texts = list(data.X.select_dtypes(exclude="number").columns)
+    for what, names in [("hold categories", texts), ("have gaps", list(data.gaps))]:
         if names:
             raise ValueError(
-                f"{option} needs a number in every cell, but {len(names):,} column(s) {what}: {list_some(names)}. "
-                f"Leave them out with --drop, or fit without {option}."
+                f"{option} needs a number in every cell, but {len(names):,} column(s) {what}: "
+                f"{list_some(names)}. Leave them out with --drop, or fit without {option}."
             )
 
 

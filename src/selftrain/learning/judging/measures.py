@@ -7,8 +7,6 @@ import numpy as np
 
 from selftrain.checks import FloatArray, IntArray
 
-_CHANCE = 0.025  # of calling an error higher than promised when it is not, and likewise lower
-
 
 @dataclass(frozen=True)
 class Measures:
@@ -71,7 +69,9 @@ class Within:
         centred = values - values[0]  # So equal values give exactly 0.
         centred -= centred.mean()
         effects = self._whitening @ (centred @ self._columns @ self._whitening)
-        return np.asarray(centred - self._columns @ effects)
+        rest = centred - self._columns @ effects
+        # If the covariates explain everything, the rounding that is left must not pass for data.
+        return np.asarray(rest if rest @ rest > 1e-20 * (centred @ centred) else 0 * rest)
 
 
 def measure(
@@ -82,7 +82,7 @@ def measure(
     labels, predictions = within(labels), within(predictions)
     # Fitting the covariates' effects takes a share of the labels' variance by chance alone.
     variance = float(np.mean(np.square(labels))) * (n - 1) / max(n - 1 - within.rank, 1)
-    order, tenth = np.argsort(predictions, kind="stable"), math.ceil(n / 10)
+    ordered, tenth = in_order_of(predictions, labels), math.ceil(n / 10)
     spread = predictions @ predictions
     return Measures(
         *mean_and_error(np.square(errors), groups),
@@ -90,11 +90,20 @@ def measure(
         label_variance=variance,
         n_rows=n,
         correlation=_correlation(labels, predictions),
-        rank_correlation=_correlation(_centred_ranks(labels), _centred_ranks(predictions)),
+        rank_correlation=_correlation(centred_ranks(labels), centred_ranks(predictions)),
         slope=float(labels @ predictions / spread) if spread else math.nan,
-        top_gain=float(labels[order[-tenth:]].mean()) if tenth > 1 else math.nan,
-        bottom_gain=float(-labels[order[:tenth]].mean()) if tenth > 1 else math.nan,
+        top_gain=float(ordered[-tenth:].mean()) if tenth > 1 else math.nan,
+        bottom_gain=float(-ordered[:tenth].mean()) if tenth > 1 else math.nan,
     )
+
+
+def in_order_of(predictions: FloatArray, labels: FloatArray) -> FloatArray:
+    """The labels, from the lowest prediction to the highest.
+
+    Rows that tie share their mean label, or a file that is sorted by label would seem well ranked.
+    """
+    _, index, counts = np.unique(predictions, return_inverse=True, return_counts=True)
+    return np.repeat(np.bincount(index, labels) / counts, counts)
 
 
 def _correlation(first: FloatArray, second: FloatArray) -> float:
@@ -103,7 +112,7 @@ def _correlation(first: FloatArray, second: FloatArray) -> float:
     return float(first @ second / size) if size else math.nan
 
 
-def _centred_ranks(values: FloatArray) -> FloatArray:
+def centred_ranks(values: FloatArray) -> FloatArray:
     _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(counts) - (counts + len(values)) / 2)[index])
 
@@ -115,20 +124,3 @@ def mean_and_error(values: FloatArray, groups: IntArray) -> tuple[float, float]:
         return mean, math.nan
     deviations = np.bincount(groups, (values - mean) / len(values))
     return mean, math.hypot(*deviations.tolist()) * math.sqrt(n_groups / (n_groups - 1))
-
-
-def compare_errors(
-    mse: float, n_groups: int, promised: float, standard_error: float, n_promising_groups: int
-) -> str:
-    """Whether `mse` is "above", "below" or "as promised", given that both are estimates.
-
-    It is an F test. The promise's own scatter says how many degrees of freedom a group is worth,
-    because the scatter of a few new errors grows with their size, and would hide a gross failure.
-    """
-    from scipy.special import fdtri
-
-    worth = 1.0
-    if standard_error > 0:
-        worth = min(2 * (promised / standard_error) ** 2 / n_promising_groups, 1.0)
-    low, high = fdtri(worth * n_groups, worth * n_promising_groups, [_CHANCE, 1 - _CHANCE])
-    return "above" if mse > high * promised else "below" if mse < low * promised else "as promised"
