@@ -13,7 +13,6 @@ from selftrain.cli.report import (
     describe_measures,
     describe_predictors,
 )
-from selftrain.learning.judging.causes import find_dominant_row
 from selftrain.learning.judging.measures import measure
 from selftrain.learning.judging.promises import (
     compare_errors,
@@ -103,18 +102,17 @@ def _describe_new_rows(checked: Checked, coverage: float) -> Facts:
     without = measure_without_offsets(labels, predictions, groups, within)
     if without and has_offsets(model, without, n_groups, within.rank + 1):
         measures["without_offset"] = without
-        verdict_without_offset = compare_errors(without.mse, n_groups, promise)
-    if without and within.rank:
-        measures["covariates"] = (
-            measure_without_offsets(labels, 0 * labels, groups, within) or model
-        )
+        verdict_without_offset = compare_errors(without, n_groups, promise)
+    # Without its offsets, a constant prediction is each level's own mean.
+    if within.rank and (alone := measure_without_offsets(labels, 0 * labels, groups, within)):
+        measures["covariates"] = alone
     if (mean := scored.error.label_mean) is not None:
         measures["mean"] = measure(labels, np.full(len(labels), mean), groups, within)
 
     lower, upper = checked.intervals.T
     covered = float(np.mean((lower <= labels) & (labels <= upper)))
     breaches = find_breaches(errors, groups, covered, coverage, promise)
-    is_flagged, dominant = checked.is_flagged, find_dominant_row(errors)
+    is_flagged = checked.is_flagged
     return {
         "n_groups": n_groups,
         "mse": model.mse,
@@ -123,14 +121,14 @@ def _describe_new_rows(checked: Checked, coverage: float) -> Facts:
         "promised_mse": promise.mse,
         "promised_standard_error": promise.standard_error,
         "promised_by": promise.covariate,
-        "verdict": "above" if breaches else compare_errors(model.mse, n_groups, promise),
+        "verdict": "above" if breaches else compare_errors(model, n_groups, promise),
         "broken_by": breaches,
         "verdict_without_offset": verdict_without_offset,
         "covered": covered,
         "mean_half_width": float(np.mean(upper - lower) / 2),
         "flagged": [scored.ids[row] for row in scored.rows[is_flagged].tolist()],
         "unflagged_mse": None if is_flagged.all() else float(np.mean(errors[~is_flagged] ** 2)),
-        "dominant": None if dominant is None else scored.describe_row(dominant),
+        **scored.describe_dominant(np.arange(len(labels))),
         "worst": scored.describe_worst(),
     }
 
@@ -151,8 +149,9 @@ def _describe_levels(checked: Checked, model: SavedModel) -> Facts:
 
 def _describe_no_rows(scored: Scored) -> Facts:
     """The same keys, so that a program which reads them need not treat this case apart."""
-    undefined = ["mse", "correlation", "top_multiple", "covered", "mean_half_width"]
-    absent = ["ranking", "promised_by", "verdict_without_offset", "unflagged_mse", "dominant"]
+    undefined = ["mse", "mse_without_dominant", "correlation", "top_multiple"]
+    undefined += ["covered", "mean_half_width"]
+    absent = ["ranking", "promised_by", "verdict_without_offset", "unflagged_mse"]
     return {
         "n_groups": 0,
         "measures": {name: describe_measures(None) for name in ("model", "mean")},
@@ -161,6 +160,6 @@ def _describe_no_rows(scored: Scored) -> Facts:
         "verdict": NO_NEW_ROWS,
         **dict.fromkeys(undefined, math.nan),
         **dict.fromkeys(absent),
-        **{key: [] for key in ("broken_by", "flagged", "worst")},
+        **{key: [] for key in ("broken_by", "flagged", "dominant", "worst")},
         **{key: {} for key in ("by_level", "new_levels")},
     }

@@ -14,7 +14,7 @@ from selftrain.cli.report_text import (
     print_measures,
     print_notes,
     root_in_units,
-    word_dominant_row,
+    word_dominant_rows,
     word_ranking,
 )
 from selftrain.cli.terminal import say
@@ -30,12 +30,13 @@ def print_evaluation(report: Facts) -> None:
         if target["verdict"] == NO_NEW_ROWS:
             rows = count(target["n_seen_in_fit"], "labelled row")
             say(f"{target['name']}: every row was used in the fit ({rows}), so none can test it.")
-            say("Evaluate on new samples. The report of fit has the held-out error of these ones.")
+            say("Evaluate on new samples. The report of fit has the held-out error of these.")
             continue
         for line in _word_verdict(target, report["coverage"]):
             say(line)
         print_measures("on these rows", target, report["covariates"])
-        for line in [*_word_remedies(target), *_word_rows(target)]:
+        lines = [*_word_remedies(target), *_word_rows(target)]
+        for line in ["", *lines] if lines else []:
             say(line)
     if blank := [f"{row['id']} ({row['reason']})" for row in report["not_predicted"]]:
         say(f"Left out {count(len(blank), 'row')} that could not be predicted: {list_some(blank)}.")
@@ -48,7 +49,10 @@ def _word_verdict(target: Facts, coverage: float) -> Iterator[str]:
     if target["promised_by"]:
         promise = f"what fit promised for these levels of {target['promised_by']} ({promised})"
     start, breaches = f"{target['name']}: the error (RMSE) of {rmse}", target["broken_by"]
-    if "error" in breaches:
+    is_offset_alone = target["verdict_without_offset"] in ("as promised", "below")
+    if "error" in breaches and is_offset_alone:
+        yield f"{start} is above {promise}. The promise is broken by an offset alone."
+    elif "error" in breaches:
         yield f"{start} is above {promise}, so the promise is broken."
     elif breaches:
         faults = {"bias": "the predictions are biased", "coverage": "the intervals miss too often"}
@@ -76,10 +80,11 @@ def _word_verdict(target: Facts, coverage: float) -> Iterator[str]:
 
 def _word_remedies(target: Facts) -> Iterator[str]:
     if without := target["measures"].get("without_offset"):
-        rest = f"Without that the RMSE would be {in_units(without['rmse'], target)}"
+        rest = f"Corrected, the RMSE would be {in_units(without['rmse'], target)}"
         if target["verdict_without_offset"] == "above":
             rest += ", which is still above the promise"
-        yield f"{_word_offsets(target)}. {rest}."
+        yield f"{_word_offsets(target)}."
+        yield f"{rest}."
     elif "bias" in target["broken_by"]:
         yield f"{_word_offsets(target)}."
     new_levels = {name: levels for name, levels in target["new_levels"].items() if levels}
@@ -93,7 +98,7 @@ def _word_remedies(target: Facts) -> Iterator[str]:
             "If these rows are from a new instrument, site or year, fit again with them, and give "
             "the batch to --covariates."
         )
-    yield from word_dominant_row(target)
+    yield from word_dominant_rows(target)
 
 
 def _word_offsets(target: Facts) -> str:

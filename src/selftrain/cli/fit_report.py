@@ -16,7 +16,7 @@ from selftrain.cli.report import (
     describe_predictors,
     describe_reading,
 )
-from selftrain.learning.judging.causes import explain_residuals, find_dominant_row, find_weak_levels
+from selftrain.learning.judging.causes import explain_residuals, find_weak_levels
 from selftrain.learning.judging.importances import column_shares
 from selftrain.learning.judging.skill import judge_skill
 from selftrain.learning.rows.columns import as_level
@@ -133,14 +133,13 @@ def _describe_causes(scored: Scored, unused: pd.DataFrame) -> Facts:
     is_suspect = np.isin(scored.rows, error.suspect)
     sound = unused.take(scored.rows[~is_suspect])
     explanation = explain_residuals(error.residuals[~is_suspect], sound, error.n_groups)
-    dominant = None if is_suspect.any() else find_dominant_row(error.residuals)
     suspects = [scored.describe_row(at) for at in np.flatnonzero(is_suspect).tolist()]
     return {
         "by_level": by_level,
         "weak_levels": weak_levels,
         "unused_column": explanation and explanation._asdict(),
         "suspect": sorted(suspects, key=lambda row: -abs(row["value"] - row["prediction"])),
-        "dominant": None if dominant is None else scored.describe_row(dominant),
+        **scored.describe_dominant(np.flatnonzero(~is_suspect)),
         "worst": scored.describe_worst(),
     }
 

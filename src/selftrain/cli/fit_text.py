@@ -1,6 +1,7 @@
 """The report of `fit` in words: the verdict, the table, and then what calls for action."""
 
 import math
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from selftrain.cli.report_text import (
     print_measures,
     print_reading,
     root_in_units,
-    word_dominant_row,
+    word_dominant_rows,
     word_ranking,
 )
 from selftrain.cli.terminal import say, show_table
@@ -31,6 +32,9 @@ def print_fit(report: Facts) -> None:
         for line in _word_verdict(target):
             say(line)
         print_measures("held out", target, report["covariates"])
+        if target["measures"]["model"]["correlation"] < 0:
+            say("Holding rows out gives a negative correlation when there is nothing to find.")
+        say()
         lines = [*_word_faults(target), *_word_new_rows(target, report), *_word_helps(target)]
         for line in lines:
             say(line)
@@ -71,6 +75,7 @@ def _word_verdict(target: Facts) -> Iterator[str]:
     else:
         comparison = f"not clearly better than {baseline} ({of_baseline})"
         yield f"{name}: with an error (RMSE) of {rmse}, it is {comparison}."
+    yield from _word_weak_levels(target)
     if target["ranking"] != "none":
         yield word_ranking(target, is_within=is_within)
     elif target["skill"] == "none":
@@ -94,35 +99,34 @@ def _word_faults(target: Facts) -> Iterator[str]:
             f"The model does not follow such labels. The RMSE is {rmse} with them and {without} "
             "without. Correct them, or use --exclude ID."
         )
-    yield from word_dominant_row(target)
+    yield from word_dominant_rows(target)
     if unused := target["unused_column"]:
         column = unused["column"]
-        option = column if column.isidentifier() else f'"{column}"'
-        yield (
-            f"{column!r} was not used, but explains {unused['share']:.0%} of the squared error. "
-            f"If it is a trial or a batch, or is known for new rows, add --covariates {option}."
-        )
-    for covariate, names in target["weak_levels"].items():
-        levels = target["by_level"][covariate]
-        if errors := [_word_level(name, levels[name], target) for name in names]:
-            yield (
-                f"The overall error does not hold for every {covariate}. The RMSE is "
-                f"{first_few(errors)}. More labels there may help."
-            )
+        option = shlex.quote(column)
+        yield f"{column!r} was not used, but explains {unused['share']:.0%} of the squared error."
+        yield f"If it is a trial or a batch, or is known for new rows, add --covariates {option}."
     if target["n_groups"] < _FEW_GROUPS and math.isfinite(target["interval_90"]):
-        yield f"With only {target['n_groups']} groups, intervals are wide and the error is uncertain."
+        groups = count(target["n_groups"], "group")
+        yield f"With only {groups}, the intervals are wide and the error is uncertain."
 
 
-def _word_level(name: str, level: Facts, target: Facts) -> str:
-    labels = count(level["n_labelled"], "label")
-    return f"{in_units(level['rmse'], target)} at {list_some([name])} ({labels})"
+def _word_weak_levels(target: Facts) -> Iterator[str]:
+    """They qualify the first line, so they come straight after it."""
+    for covariate, names in target["weak_levels"].items():
+        errors = []
+        for name in names:
+            level = target["by_level"][covariate][name]
+            rmse, labels = in_units(level["rmse"], target), count(level["n_labelled"], "label")
+            errors.append(f"{rmse} at {list_some([name])} (from {labels})")
+        if errors:
+            yield f"That may not hold at every {covariate}: the RMSE is {first_few(errors)}."
 
 
 def _word_new_rows(target: Facts, report: Facts) -> Iterator[str]:
     if target["unlabelled_differ"]:
         rmse = root_in_units(target["unlabelled_mse"], target)
-        yield "The unlabelled rows differ from the labelled ones, so the table may not hold for them."
-        yield f"Their features suggest an RMSE of roughly {rmse}. Label a few: see selftrain suggest."
+        yield "The unlabelled rows differ from the labelled ones, so these figures may not hold."
+        yield f"Their features suggest an RMSE of about {rmse}. Label some: see selftrain suggest."
     if ids := target["unfamiliar"]:
         rows = count(len(ids), "unfamiliar row")
         if report["n_rows_checked"] < report["n_rows"]:

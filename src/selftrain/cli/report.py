@@ -1,4 +1,4 @@
-"""Facts that several commands report. They are their JSON, and their text and pictures show them."""
+"""Facts that several commands report. They are the JSON, and the text and pictures show them."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from selftrain.checks import FloatArray, IntArray
+from selftrain.learning.judging.causes import find_dominant_rows
 from selftrain.learning.judging.covariates import Levels, find_levels, within_levels
 from selftrain.learning.judging.error import ErrorEstimate
 from selftrain.learning.judging.measures import Measures, Within
@@ -70,6 +71,15 @@ class Scored:
         order = np.argsort(-np.abs(self.labels - self.predictions), kind="stable")
         return [self.describe_row(at) for at in order[:N_LISTED].tolist()]
 
+    def describe_dominant(self, among: IntArray) -> Facts:
+        """The rows that carry most of the error of those `among`, and the error of the rest."""
+        errors = (self.predictions - self.labels)[among]
+        dominant = find_dominant_rows(errors)
+        return {
+            "dominant": [self.describe_row(at) for at in among[dominant].tolist()],
+            "mse_without_dominant": float(np.mean(np.delete(errors, dominant) ** 2)),
+        }
+
     def describe_ranking(self, measures: Measures, n_groups: int) -> Facts:
         return {
             "correlation": measures.correlation,
@@ -83,7 +93,7 @@ def describe_measures(measures: Measures | None) -> Facts:
 
 
 def describe_predictors(measures: dict[str, Measures]) -> Facts:
-    """A baseline puts no samples in order, so what it scores for that is an artefact, and left out."""
+    """A baseline puts no samples in order, so its scores for that are left out."""
     no_order = dict.fromkeys(_OF_ORDER, math.nan)
     return {
         name: describe_measures(each) | (no_order if name in _BASELINES else {})

@@ -1,7 +1,7 @@
 """The sentences and the table that several reports share."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from selftrain.cli.report import Facts
 from selftrain.cli.terminal import say, show_table
@@ -22,10 +22,9 @@ _LEAST_MULTIPLE = 1.5  # A smaller multiple of the mean says less than the diffe
 
 def print_reading(report: Facts) -> None:
     """What was read and what was not. `selftrain inspect` has the details."""
-    features = f"{report['first_feature']} to {report['last_feature']}"
-    say(
-        f"Read {count(report['n_rows'], 'row')} and {report['n_features']:,} features ({features})."
-    )
+    names = " to ".join(dict.fromkeys([report["first_feature"], report["last_feature"]]))
+    rows, features = count(report["n_rows"], "row"), count(report["n_features"], "feature")
+    say(f"Read {rows} and {features} ({names}).")
     by_reason: dict[str, list[str]] = {}
     for name, reason in report["set_aside"].items():
         by_reason.setdefault(reason, []).append(name)
@@ -81,11 +80,12 @@ def name_row(row: Facts, target: Facts) -> str:
     return f"{list_some([row['id']])}{levels} ({value}, predicted {prediction})"
 
 
-def word_dominant_row(target: Facts) -> list[str]:
-    if not target["dominant"]:
-        return []
-    row = name_row(target["dominant"], target)
-    return [f"{row} alone carries most of the error. Check its lab value and its features."]
+def word_dominant_rows(target: Facts) -> Iterator[str]:
+    if rows := [name_row(row, target) for row in target["dominant"]]:
+        rest = root_in_units(target["mse_without_dominant"], target)
+        yield f"Check the lab values and features of {first_few(rows)}."
+        carry = "This row carries" if len(rows) == 1 else "These rows carry"
+        yield f"{carry} much of the error: the RMSE of the others is {rest}."
 
 
 def word_ranking(target: Facts, *, is_within: bool) -> str:
@@ -125,4 +125,3 @@ def print_measures(title: str, target: Facts, covariates: list[str]) -> None:
     show_table([title, "RMSE", "R²", "RPD", "bias", "SEP", "slope", "Pearson", "Spearman"], rows)
     if is_within:
         say(f"R², RPD, slope and correlations are within levels of {list_some(covariates)}.")
-    say()

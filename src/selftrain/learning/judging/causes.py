@@ -1,4 +1,4 @@
-"""Where a held-out error comes from: a column that was not used, a weak level, or one sample."""
+"""Where a held-out error comes from: a column that was not used, a weak level, or a few rows."""
 
 import math
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from selftrain.checks import FloatArray
+from selftrain.checks import FloatArray, IntArray
 from selftrain.learning.judging.measures import Measures, centred_ranks
 
 # A cause is named if luck would give one so strong this seldom, counting all that were tried.
@@ -19,8 +19,9 @@ _LEAST_SHARE = 0.2
 _WEAK_RATIO = 1.5
 # A level is thin if it has fewer labels than this, while the levels average several times as many.
 _FEW_LABELS, _THIN_RATIO = 10, 3
-# Among fewer labels than this, one of them often carries half of the error by chance.
-_LABELS_FOR_OUTLIER = 20
+# Up to this many rows are named for carrying the error, and only one in so many. Each must be this
+# many times as far out as the others' RMSE. Looser limits would name the tail of any skewed target.
+_MAX_DOMINANT, _LABELS_FOR_EACH_DOMINANT, _FAR_APART = 3, 20, 6
 
 
 class Explanation(NamedTuple):
@@ -89,8 +90,12 @@ def find_weak_levels(by_level: dict[str, Measures], overall: Measures) -> list[s
     return sorted(weak, key=lambda name: -by_level[name].mse)
 
 
-def find_dominant_row(residuals: FloatArray) -> int | None:
-    """The row that carries over half of the squared error, if there is one."""
+def find_dominant_rows(residuals: FloatArray) -> IntArray:
+    """The few rows that stand far apart and carry most of the squared error, the worst first."""
     squares = np.square(residuals)
-    is_dominant = len(squares) >= _LABELS_FOR_OUTLIER and squares.max() > squares.sum() / 2
-    return int(squares.argmax()) if is_dominant else None
+    order = np.argsort(-squares, kind="stable")
+    for size in range(min(_MAX_DOMINANT, len(order) // _LABELS_FOR_EACH_DOMINANT), 0, -1):
+        own, others = squares[order[:size]], squares[order[size:]]
+        if own.sum() > others.sum() and own[-1] > _FAR_APART**2 * others.mean():
+            return order[:size]
+    return order[:0]

@@ -14,11 +14,14 @@ from selftrain.learning.judging.measures import Measures, Within, mean_and_error
 from selftrain.learning.rows.columns import as_level
 
 # The chance that each test fails a kept promise. Together they make about one in 40. Higher ones
-# would notice a drift from fewer new labels, but would send more users after a fault that is absent.
+# would notice a drift from fewer new labels, but would raise more false alarms.
 _ERROR_CHANCE, _BIAS_CHANCE, _COVERAGE_CHANCE = 0.015, 0.005, 0.005
 # Many new rows can prove a fault that is too small to matter. A bias counts from this share of the
 # errors' standard deviation, and a loss of coverage from this multiple of the misses allowed.
 _LEAST_BIAS, _LEAST_MISSES = 0.25, 1.5
+# The tails of the new errors can cut a group's worth to this. A lower limit would excuse more bad
+# luck on skewed targets, but would let a gross failure on a few rows excuse itself.
+_LEAST_WORTH = 0.25
 # An offset is worth naming if it makes up this share of the squared error.
 _LEAST_OFFSET_SHARE = 0.2
 
@@ -70,18 +73,22 @@ def _of_level(level: Measures) -> Promise:
     return Promise(level.mse, level.standard_error, level.n_rows, level.bias)
 
 
-def compare_errors(mse: float, n_groups: int, promise: Promise) -> str:
-    """Whether `mse` is "above", "below" or "as promised", given that both are estimates.
+def compare_errors(found: Measures, n_groups: int, promise: Promise) -> str:
+    """Whether the error is "above", "below" or "as promised", given that both are estimates.
 
-    It is an F test. The promise's own scatter says how many degrees of freedom a group is worth,
-    because the scatter of a few new errors grows with their size, and would hide a gross failure.
+    It is an F test. If either set of errors has heavy tails, a group is worth less than one degree
+    of freedom in both, because a few dozen labels often miss a tail altogether.
     """
-    worth = 1.0
-    if promise.standard_error > 0:
-        worth = min(2 * (promise.mse / promise.standard_error) ** 2 / promise.n_groups, 1.0)
+    of_new = max(_worth(found.mse, found.standard_error, n_groups), _LEAST_WORTH)
+    worth = min(_worth(promise.mse, promise.standard_error, promise.n_groups), of_new)
     chances = [_ERROR_CHANCE, 1 - _ERROR_CHANCE]
     low, high = promise.mse * fdtri(worth * n_groups, worth * promise.n_groups, chances)
-    return "above" if mse > high else "below" if mse < low else "as promised"
+    return "above" if found.mse > high else "below" if found.mse < low else "as promised"
+
+
+def _worth(mse: float, standard_error: float, n_groups: float) -> float:
+    """The degrees of freedom of one group, which are 1 for normal errors."""
+    return min(2 * (mse / standard_error) ** 2 / n_groups, 1.0) if standard_error > 0 else 1.0
 
 
 def find_breaches(
@@ -91,9 +98,9 @@ def find_breaches(
 
     `errors` are predictions less labels, and `covered` is the share that their intervals held.
     """
-    n_groups = len(np.unique(groups))
+    n_groups, found = len(np.unique(groups)), measure(0 * errors, errors, groups)
     breaches = {
-        "error": compare_errors(float(np.mean(errors**2)), n_groups, promise) == "above",
+        "error": compare_errors(found, n_groups, promise) == "above",
         "bias": _is_biased(errors, groups, n_groups, promise),
         "coverage": _covers_too_few(covered, coverage, n_groups, promise),
     }
@@ -125,7 +132,7 @@ def _covers_too_few(covered: float, coverage: float, n_groups: int, promise: Pro
 def measure_without_offsets(
     labels: FloatArray, predictions: FloatArray, groups: IntArray, within: Within
 ) -> Measures | None:
-    """As if each level's mean error had been taken away. None if that would leave no error to see."""
+    """As if each level's mean error had been taken away. None if no error would be left."""
     n_free = len(labels) - 1 - within.rank
     if n_free < 1:
         return None

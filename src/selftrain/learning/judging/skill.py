@@ -7,9 +7,10 @@ import numpy as np
 from selftrain.checks import FloatArray
 from selftrain.learning.judging.measures import Measures
 
-# Ranking is clear if luck would do as well this seldom, and is hinted at up to the second chance.
-# Higher limits would recognise a weak model from fewer labels, but would praise more noise.
-_CLEAR, _HINTED = 0.005, 0.1
+# Ranking is clear, or hinted at, if luck would do as well this seldom. Higher limits would
+# recognise a weak model from fewer labels, but would praise more noise. The top tenth gets the
+# benefit of more doubt, as it has few rows and they are the ones that users act on.
+_CLEAR, _HINT, _HINT_OF_TOP = 0.005, 0.05, 0.1
 # Many labels can prove a rank correlation that is too weak to use. This is the least that counts.
 _LEAST_CORRELATION = 0.1
 # Random tenths stand for luck. More or larger ones would cost time, and change few verdicts.
@@ -19,13 +20,16 @@ _N_DRAWS, _MAX_DRAWN = 1000, 500
 def judge_ranking(measures: Measures, deviations: FloatArray, n_groups: int) -> str:
     """Whether the predictions put the labels in order: "clear", "hinted" or "none".
 
-    `deviations` are the labels less their mean, or less that of their level. A rank correlation
-    misses a model that finds the few good samples among many dead ones, so the top tenth counts too.
+    `deviations` are the labels less their mean, or less that of their level. The top tenth counts
+    too, as a rank correlation misses a model that finds a few good samples among many dead ones.
     """
-    chance = _chance_of_correlation(measures.rank_correlation, n_groups)
-    if chance > _CLEAR:
-        chance = min(chance, _chance_of_top_gain(measures.top_gain, deviations, n_groups))
-    return "clear" if chance <= _CLEAR else "hinted" if chance <= _HINTED else "none"
+    of_correlation = _chance_of_correlation(measures.rank_correlation, n_groups)
+    if of_correlation <= _CLEAR:
+        return "clear"
+    of_top = _chance_of_top_gain(measures.top_gain, deviations, n_groups)
+    if of_top <= _CLEAR:
+        return "clear"
+    return "hinted" if of_correlation <= _HINT or of_top <= _HINT_OF_TOP else "none"
 
 
 def judge_skill(model: Measures, baseline: Measures, ranking: str) -> str:
