@@ -88,7 +88,7 @@ def test_users_text_stays_text(cli, table):
     out = cli(
         "fit", "odd.csv", "-t", "sugar", "-t", target, "-o", "odd.json", "--plot", "odd.png"
     ).out
-    assert "[red]$\\bad{$\\x1b[2J: 50 labelled" in out
+    assert "[red]$\\bad{$\\x1b[2J: expect an error" in out
     cli("predict", "odd.json", "odd.csv", "-o", "out.csv")
     written = pd.read_csv("out.csv", dtype=str)
     assert list(written["sample"][:5]) == ["'=1+1", "'@x", "-5", "'+A1", "007"]
@@ -179,7 +179,7 @@ def test_accents_survive_excel_and_an_old_console(cli, table, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", console)
         cli("fit", "lab.csv", "-t", "糖")
-    assert re.search(rb"\\u7cd6: 40 labelled.*within \+/-", console.buffer.getvalue(), re.DOTALL)
+    assert re.search(rb"\\u7cd6: expect an error.*within \+/-", console.buffer.getvalue(), re.DOTALL)
 
 
 def test_labels_and_unlabelled_rows_from_other_files_reach_the_model(cli, table):

@@ -213,8 +213,13 @@ def _parse_bounds(text: str) -> "BoundsChoice":
 def _refuse_for_linear(data: "TrainingRows", option: str) -> None:
     from selftrain.tables.names import list_some
 
-    texts = list(data.X.select_dtypes(exclude="number").columns)
-    for what, names in [("hold categories", texts), ("have gaps", list(data.gaps))]:
+    faults = {
+        "hold categories": data.categories,
+        "hold molecules or sequences": data.X.attrs.get("strings", []),
+        # A gap in a covariate stands for its average, so only those of features are in the way.
+        "have gaps": [name for name in data.gaps if name not in data.covariates],
+    }
+    for what, names in faults.items():
         if names:
             raise ValueError(
                 f"{option} needs a number in every cell, but {len(names):,} column(s) {what}: "

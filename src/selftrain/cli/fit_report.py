@@ -17,7 +17,6 @@ from selftrain.cli.report import (
     describe_reading,
 )
 from selftrain.learning.judging.causes import explain_residuals, find_weak_levels
-from selftrain.learning.judging.importances import column_shares
 from selftrain.learning.judging.skill import judge_skill
 from selftrain.learning.rows.columns import as_level
 from selftrain.learning.rows.spectrum import find_band
@@ -29,6 +28,7 @@ N_BANDS = 16
 # The report looks at a sample of a large table, within both limits, but never at fewer than the
 # least. Checking every row for familiarity would take longer than the fit, and `predict` does it.
 _MAX_SAMPLED_ROWS, _MAX_SAMPLED_VALUES, _LEAST_SAMPLED_ROWS = 5000, 2**21, 40
+_VALUES_FOR_A_STRING = 4096  # A molecule or a sequence costs about as much as this many numbers.
 _ERROR_FIELDS = (
     *("n_groups", "mse", "standard_error", "baseline_mse", "ridge_mse", "ridge_standard_error"),
     *("labelled_only_mse", "gain", "gain_standard_error", "verdict"),
@@ -47,10 +47,10 @@ class FitReport(NamedTuple):
 def describe_fit(
     data: TrainingRows, model: SavedModel, estimator: Any, criterion: str
 ) -> FitReport:
-    sampled = _sample_rows(*data.X.shape)
+    sampled = _sample_rows(len(data.X), model)
     sample = data.X if len(sampled) == len(data.X) else data.X.take(sampled)
     is_unfamiliar, spectrum = model.forecast(sample).is_unfamiliar, _find_spectrum(sample)
-    shares = column_shares(model.contents.model, len(model.features))
+    shares = model.importances
     held_out, targets = _held_out(data, estimator), []
     for index, scored in enumerate(held_out):
         error, weights = scored.error, estimator.view_weights_[index] or {"raw": 1.0}
@@ -89,7 +89,8 @@ def describe_rounds(estimator: Any, index: int) -> Facts:
     }
 
 
-def _sample_rows(n_rows: int, n_features: int) -> IntArray:
+def _sample_rows(n_rows: int, model: SavedModel) -> IntArray:
+    n_features = len(model.features) + _VALUES_FOR_A_STRING * len(model.strings)
     size = np.clip(_MAX_SAMPLED_VALUES // n_features, _LEAST_SAMPLED_ROWS, _MAX_SAMPLED_ROWS)
     return np.sort(np.random.default_rng(0).choice(n_rows, min(size, n_rows), replace=False))
 
@@ -102,9 +103,11 @@ def _find_spectrum(sample: pd.DataFrame) -> IntArray:
 
 def _held_out(data: TrainingRows, estimator: Any) -> list[Scored]:
     covariates, held_out = data.X[data.covariates], []
-    for index, is_labelled in enumerate(data.labelled.T):
-        rows, error = np.flatnonzero(is_labelled), estimator.error_[index]
-        labels, predictions = data.y[rows, index], estimator.held_out_predictions_[rows, index]
+    for index, error in enumerate(estimator.error_):
+        y, guesses = data.y[:, index], estimator.held_out_predictions_[:, index]
+        # The fit leaves out a labelled row whose weight is 0, or whose molecule cannot be read.
+        rows = np.flatnonzero(~np.isnan(guesses))
+        labels, predictions = y[rows], guesses[rows]
         held_out.append(Scored(rows, labels, predictions, data.ids, covariates.take(rows), error))
     return held_out
 

@@ -24,6 +24,8 @@ from selftrain.output import is_stream
 from selftrain.tables.names import list_some
 
 _FEW_GROUPS = 9  # the least that bound a 90% interval
+# Unlabelled rows need no action unless they change the MSE by this share, however sure the change.
+_LEAST_GAIN = 0.05
 _LEAST_HELP = 0.01  # of the MSE; a related trait that gave less is not mentioned
 
 
@@ -136,7 +138,8 @@ def _word_new_rows(target: Facts, report: Facts) -> Iterator[str]:
 
 def _word_helps(target: Facts) -> Iterator[str]:
     rmse = root_in_units(target["mse"], target)
-    if target["verdict"] in ("helped", "hurt"):
+    is_large = abs(target["gain"]) > _LEAST_GAIN * target["labelled_only_mse"]
+    if is_large and target["verdict"] in ("helped", "hurt"):
         without = root_in_units(target["labelled_only_mse"], target)
         rows = count(target["n_unlabelled"], "unlabelled row")
         yield f"The {rows} {target['verdict']}: the RMSE is {rmse} with them and {without} without."

@@ -22,7 +22,7 @@ def holds_held_out(path: Path) -> bool:
 
 def write_held_out(data: TrainingRows, held_out: list[Scored], path: Path) -> None:
     """Write the ID, the covariates, each target's label and prediction, and a flag."""
-    rows = np.flatnonzero(data.labelled.any(axis=1))
+    rows = np.unique(np.concatenate([scored.rows for scored in held_out]))
     has_own_id = len(data.id_columns) == 1 and not is_unnamed(data.id_columns[0])
     names = [data.id_columns[0] if has_own_id else "id", *data.covariates]
     columns = [pd.Series(data.ids.take(rows).to_pylist())]
