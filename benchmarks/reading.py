@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 from protocol import print_table
 
 import selftrain as st
 
 SHAPES = [(200_000, 20), (5_000, 2_000), (100, 100_000)]
+MAX_PARQUET_COLUMNS = 10_000  # pandas needs many gigabytes for ten times as many.
 LIBRARIES = {"csv": pd.read_csv, "parquet": pd.read_parquet, "npy": np.load}
 
 
@@ -35,9 +37,7 @@ def write(path, n_rows, n_features):
     if path.suffix == ".csv":
         pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
     else:
-        import pyarrow.parquet as pq
-
-        pq.write_table(table, path)
+        pyarrow.parquet.write_table(table, path)
 
 
 def seconds(read):
@@ -54,7 +54,8 @@ def main(kinds):
     rows = {}
     with TemporaryDirectory() as folder:
         for kind in kinds:
-            for shape in SHAPES:
+            for n_rows, width in SHAPES:
+                shape = n_rows, min(width, MAX_PARQUET_COLUMNS) if kind == "parquet" else width
                 path = Path(folder, f"table.{kind}")
                 write(path, *shape)
                 ours = seconds(partial(st.read_table, path, "0" if kind == "npy" else "y"))

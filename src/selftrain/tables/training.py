@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from selftrain.checks import BoolArray, FloatArray, IntArray
-from selftrain.tables.cells import Cells
+from selftrain.tables.cells import TEXT, Cells
 from selftrain.tables.codes import refuse_suspects
 from selftrain.tables.decision import Decision
 from selftrain.tables.file import TableFile
@@ -28,6 +28,7 @@ _CODE_NAME = re.compile(
     r"|run|day|year|season)[ _.-]?(id|no|nr|number|code)?",
     re.IGNORECASE,
 )
+_NEVER_FACTORS = ("empty", "repeated name", "taken from --labels")
 _MAX_UNUSED = 100  # More columns of a file than this were left out as a block, and are no factors.
 
 
@@ -89,7 +90,7 @@ def rows_of(decision: Decision, *, needs_labels: bool = True) -> TrainingRows:
         raise ValueError(roles.question)
     weights = _read_weights(samples, choices.weights, y) if choices.weights else None
     X, more_ids, is_empty = _read_features(decision)
-    ids, n_more = pa.concat_arrays([ids, more_ids]) if len(more_ids) else ids, len(more_ids)
+    ids, n_more = pa.concat_arrays([ids, more_ids]), len(more_ids)
     y = np.pad(y, [(0, n_more), (0, 0)], constant_values=np.nan)
     weights = None if weights is None else np.pad(weights, (0, n_more))
     groups = None if groups is None else np.append(groups, groups.max() + 1 + np.arange(n_more))
@@ -103,23 +104,31 @@ def rows_of(decision: Decision, *, needs_labels: bool = True) -> TrainingRows:
         y, ids = y[kept], ids.filter(kept)
         weights, groups = (None if each is None else each[kept] for each in (weights, groups))
 
-    set_aside = {
-        names[at] or f"column {at + 1}": role.reason if role.name == ASIDE else role.name
-        for at, role in sorted(roles.settled.items())
-        if role.name not in ("target", FEATURE, COVARIATE) and (names[at] or role.reason != "empty")
-    }
-    kept_roles = {names[at]: "key" if at in samples.join.key else ID for at in roles.ids}
-    kept_roles |= {names[column]: "duration" for column in samples.cells.header.durations}
-    kept_roles |= {samples.spelling(choices.groups): "groups"} if choices.groups else {}
     return TrainingRows(
         *(X, y, weights, groups, ids, unused),
         targets=list(map(samples.spelling, choices.targets)),
         covariates=list(map(samples.spelling, choices.covariates)),
         id_columns=[names[column] for column in roles.ids],
-        roles=kept_roles,
-        set_aside=set_aside,
+        roles=_roles_to_keep(samples, roles),
+        set_aside=_describe_set_aside(names, roles),
         notes=samples.notes + roles.notes,
     )
+
+
+def _describe_set_aside(names: list[str], roles: Roles) -> dict[str, str]:
+    return {
+        names[at] or f"column {at + 1}": role.reason if role.name == ASIDE else role.name
+        for at, role in sorted(roles.settled.items())
+        if role.name not in ("target", FEATURE, COVARIATE) and (names[at] or role.reason != "empty")
+    }
+
+
+def _roles_to_keep(samples: Samples, roles: Roles) -> dict[str, str]:
+    """The model has its own lists of the features, covariates and targets."""
+    header, groups = samples.cells.header, samples.choices.groups
+    kept = {header.names[at]: "key" if at in samples.join.key else ID for at in roles.ids}
+    kept |= {header.names[column]: "duration" for column in header.durations}
+    return kept | ({samples.spelling(groups): "groups"} if groups else {})
 
 
 def _read_weights(samples: Samples, name: str, y: FloatArray) -> FloatArray:
@@ -156,7 +165,8 @@ def _read_features(decision: Decision) -> tuple[pd.DataFrame, pa.Array, BoolArra
     for name, (file, column, _) in covariates.items():
         if not file.read().is_filled(column).any():
             raise ValueError(f"The covariate {name!r} is empty. Fill it in, or leave it out.")
-        categories |= {name: []} if _holds_codes(file.read(), column) else {}
+        if _holds_codes(file.read(), column):
+            categories[name] = []
 
     def frame_of(file: TableFile, columns: Mapping[str, int]) -> tuple[pd.DataFrame, BoolArray]:
         samples.notes += _check(file, columns, [*categories, *strings], samples)
@@ -170,7 +180,7 @@ def _read_features(decision: Decision) -> tuple[pd.DataFrame, pa.Array, BoolArra
     if len(rows) > len(X):
         X, is_empty = X.take(rows).reset_index(drop=True), is_empty[rows]
     _refuse_erased_features(samples, list(columns.values()))
-    more_ids = pa.nulls(0)
+    more_ids = pa.nulls(0, TEXT)
     if more:
         match = match_features(more, list(columns), covariates, fills_gaps=True)
         match.recode(more.read())
@@ -183,7 +193,8 @@ def _read_features(decision: Decision) -> tuple[pd.DataFrame, pa.Array, BoolArra
         X = pd.concat([X, frame.reset_index(drop=True)], axis=1)
     for name in categories:
         X[name] = X[name].astype("category")
-    X.attrs |= {"strings": strings} if strings else {}
+    if strings:
+        X.attrs["strings"] = strings  # This tells the estimator to make features of them.
     return X, more_ids, is_empty
 
 
@@ -219,9 +230,8 @@ def _check(
     file: TableFile, columns: Mapping[str, int], texts: Collection[str], samples: Samples
 ) -> list[str]:
     cells, positions = file.read(), list(columns.values())
-    refuse_unreadable(
-        cells, positions, "--labels-decimal" if file is samples.labels else "--decimal"
-    )
+    option = "--labels-decimal" if file is samples.labels else "--decimal"
+    refuse_unreadable(cells, positions, option)
     if not file.codes.trusts_numbers:
         refuse_suspects(cells, positions)
     return check_features(cells, positions, [columns[name] for name in texts if name in columns])
@@ -247,25 +257,16 @@ def _name_unlabelled(file: TableFile, samples: Samples, features: Collection[int
 
 def _read_unused(decision: Decision) -> pd.DataFrame:
     samples, frames = decision.samples, [pd.DataFrame(index=range(len(decision.y)))]
-    for file, roles, rows in [
-        (samples.table, decision.roles, samples.join.rows),
-        (samples.labels, decision.labels_roles, samples.join.records),
-    ]:
-        if file is None:
-            continue
+    for file, roles in decision.roles_by_file.items():
         cells, names = file.read(), file.header.names
-        aside = roles.settled if roles.usual.name == FEATURE else range(len(names))
-        useless = ("empty", "repeated name", "taken from --labels")
-        columns = [
-            at
-            for at in sorted(aside)
-            if roles[at].name == ASIDE and roles[at].reason not in useless
-        ]
-        columns = [at for at in columns if names[at] and at not in file.header.markers]
-        named = {names[column]: column for column in columns[:_MAX_UNUSED]}
-        categories = {name: list[str]() for name, at in named.items() if at in cells.text_columns}
-        if named:
-            frame = to_frame(cells, named, categories).astype(dict.fromkeys(categories, "category"))
-            frames.append(frame.reindex(rows).reset_index(drop=True))
+        aside = sorted(roles.settled) if roles.usual.name == FEATURE else range(len(names))
+        aside = [at for at in aside if roles[at].name == ASIDE and at not in file.header.markers]
+        usable = [at for at in aside if names[at] and roles[at].reason not in _NEVER_FACTORS]
+        if named := {names[column]: column for column in usable[:_MAX_UNUSED]}:
+            texts = [name for name, column in named.items() if column in cells.text_columns]
+            frame = to_frame(cells, named, dict.fromkeys(texts, ()))
+            rows = samples.join.rows if file is samples.table else samples.join.records
+            frame = frame.astype(dict.fromkeys(texts, "category")).reindex(rows)
+            frames.append(frame.reset_index(drop=True))
     unused = pd.concat(frames, axis=1)
     return unused.loc[:, ~unused.columns.duplicated(keep="last")]
