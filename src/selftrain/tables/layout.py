@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Layout(NamedTuple):
     body: list[Row]  # the first samples
     row_length: int
     skipped: Sequence[int] = ()  # the numbers of the rows of units, types or roles
-    marked: dict[int, str] = {}  # noqa: RUF012 (the columns that a row of roles excludes)
+    marked: Mapping[int, str] = MappingProxyType({})  # the columns that a row of roles excludes
 
 
 def find_layout(path: Path, head: Sequence[Row], expected: Collection[str]) -> Layout:

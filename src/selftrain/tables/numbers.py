@@ -22,7 +22,7 @@ _NAMED_NUMBERS = {"true": 1.0, "false": 0.0} | {
 }
 _OTHER = {".": ",", ",": "."}
 _GROUPING = " '\u2019\u00a0\u202f\u2009"
-_MAY_BE_NUMBER = rf"[-+−.,\d][-+−.,\deE{_GROUPING}]*|(?i:true|false|[-+]?inf(inity)?)"  # noqa: RUF001
+_MAY_BE_NUMBER = f"[-+\u2212.,0-9][-+\u2212.,0-9eE{_GROUPING}]*|(?i:true|false|[-+]?inf(inity)?)"
 _NUMBER = {
     # One sign groups all of a number's thousands, so the comma in 1 234,567 is decimal.
     mark: re.compile(

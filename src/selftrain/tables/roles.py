@@ -37,12 +37,15 @@ class Role(NamedTuple):
     reason: str
 
 
+_PLAIN_FEATURE = Role(FEATURE, "no rule sets it aside")
+
+
 @dataclass
 class Roles:
     """The role of each of the table's columns. Any that is not in `settled` has the `usual` one."""
 
     settled: dict[int, Role]
-    usual: Role = Role(FEATURE, "no rule sets it aside")  # noqa: RUF009
+    usual: Role = _PLAIN_FEATURE
     ids: list[int] = field(default_factory=list)  # They name the rows, whatever their role is.
     strings: list[int] = field(default_factory=list)  # features of molecules or sequences
     question: str = ""

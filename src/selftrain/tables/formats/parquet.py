@@ -39,7 +39,9 @@ def read_parquet(source: Source) -> Grid:
 
     def blocks(request: Request) -> Iterator[Cells]:
         size = max(n_rows if request.is_whole else BLOCK_CELLS // len(names), 256)
-        check_memory(2 * min(size, n_rows) * len(names), f"Reading {path}", "Keep fewer columns.")
+        if not request.is_whole:  # A whole table has been checked already.
+            needed = 2 * min(size, n_rows) * len(names)
+            check_memory(needed, f"Reading {path}", "Keep fewer columns.")
         start = 0
         with ParquetFile(path, metadata=metadata, pre_buffer=False) as file:
             for batch in file.iter_batches(size):
