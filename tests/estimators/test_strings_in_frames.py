@@ -56,6 +56,12 @@ def test_a_series_and_further_rows_are_taken():
     model = st.FewLabelRegressor().fit(X["text"][:70], y[:70], unlabelled=X["text"][70:])
     assert model.error_.n_unlabelled == 130
     assert model.score(X["text"][70:], y[70:]) > 0.9
+    assert_array_equal(model.predict(X.to_numpy()), model.predict(X))
+
+
+def test_a_linear_model_says_that_it_takes_no_strings():
+    with pytest.raises(ValueError, match="'text' holds sequences, but this model takes numbers"):
+        st.SelfTrainingRegressorCV().fit(*library("sequences"))
 
 
 def test_beside_other_features_strings_must_be_named(rng):

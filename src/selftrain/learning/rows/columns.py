@@ -87,6 +87,11 @@ class Columns:
                 numbers[:, position] = _codes(column, self.categories[position])
                 continue
             numbers[:, position], text = _as_numbers(column)
+            if len(text) and (kind := kind_of_text(column)):
+                raise ValueError(
+                    f"Column {column.name!r} holds {kind}, but this model takes numbers there. "
+                    "Fit the default model, FewLabelRegressor, to such strings."
+                )
             if len(text):
                 raise ValueError(
                     f"Column {column.name!r} holds numbers, but also {len(text):,} other value(s), "
@@ -134,12 +139,14 @@ def as_table(table: Any) -> Any:
 
 
 def as_rows(X: Any, names: list[str] | None = None) -> Any:
-    """As `as_table`, but a Series or list of strings becomes a frame. `names` are a fit's."""
+    """As `as_table`, but one column of strings becomes a frame. `names` are those of a fit."""
     table = as_table(X)
-    is_column = isinstance(table, list | tuple) or getattr(table, "ndim", None) == 1
-    if not (is_column and any(isinstance(cell, str) for cell in islice(table, _RECIPE_ROWS))):
+    is_text_matrix = isinstance(table, np.ndarray) and table.dtype.kind in "OU" and table.ndim == 2
+    cells = table[:, 0] if is_text_matrix and table.shape[1] == 1 else table
+    is_column = isinstance(cells, list | tuple) or getattr(cells, "ndim", None) == 1
+    if not (is_column and any(isinstance(cell, str) for cell in islice(cells, _RECIPE_ROWS))):
         return table
-    column = pd.Series(table)
+    column = pd.Series(cells)
     return column.to_frame(names[0] if names else str(column.name or "strings"))
 
 
