@@ -74,11 +74,16 @@ def test_copies_and_failed_scans_are_not_proposed(plane):
 def test_a_plate_effect_is_not_taken_for_merit(rng):
     X = pd.DataFrame(rng.normal(size=(300, 3)), columns=["useful", "decoy", "other"])
     X["plate"] = np.where(X["decoy"] > 0, "late", "early")
-    y = made_up.hide((X["useful"] + 8.0 * (X["plate"] == "late")).to_numpy(), 40)
+    y = made_up.hide(
+        (X["useful"] + 0.3 * rng.normal(size=300) + 8.0 * (X["plate"] == "late")).to_numpy(), 40
+    )
     X.loc[40:, "plate"] = None
     chosen = X.iloc[st.suggest_rows(X, 12, y, goal="max", covariates=["plate"])]
     assert chosen["useful"].mean() > 1.5  # The best twelfth of a normal sample averages 1.85.
     assert chosen["decoy"].min() < 0
+    without_effect = y - 8.0 * (X["plate"] == "late")
+    rows = st.suggest_rows(X, 12, without_effect, goal="max", covariates=["plate"])
+    assert rows.tolist() == chosen.index.tolist()
 
 
 @pytest.mark.parametrize("case", ["none", "few", "equal", "two samples"])

@@ -71,3 +71,8 @@ def test_without_rdkit_the_message_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "rdkit.Chem", None)
     with pytest.raises(ImportError, match=r"pip install .*\[molecules\]"):
         Molecules.learn(LIBRARY)
+
+
+def test_a_fragment_of_one_molecule_shares_a_column_as_a_new_one_would():
+    with_rarity = Molecules.learn([*LIBRARY, *LIBRARY, "[Na+].[Br-]"])
+    assert_array_equal(with_rarity.fragments, Molecules.learn(LIBRARY * 2).fragments)
