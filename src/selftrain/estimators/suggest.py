@@ -31,7 +31,7 @@ from selftrain.learning.rows.pool import dense, is_sparse
 
 MAX_ROWS = 10_000
 MIN_LABELS = 9  # With fewer, a model ranks little better than chance, and has no 90% interval.
-_N_UNLABELLED = 500  # The views are learnt from these. More would slow the fit and find no more.
+_N_UNLABELLED = 200  # The views are learnt from these. More would slow the fit and find no more.
 
 
 def suggest_rows(
@@ -164,10 +164,20 @@ def _fit(
             model.fit(X, y, weights[rows], candidates.samples[rows], unlabelled=pool)
     except TooFewLabelsError:
         return None
-    return Surrogate(
-        lambda rows: np.concatenate([model.predict(part) for part in candidates.parts(rows)]),
-        lambda rows: model.predict(candidates.take(rows), return_std=True),
-    )
+
+    def predict(rows: IntArray) -> FloatArray:
+        return np.concatenate([model.predict(part) for part in candidates.parts(rows)])
+
+    def predict_with_std(rows: IntArray) -> tuple[FloatArray, FloatArray]:
+        means, stds = model.predict(candidates.take(rows), return_std=True)
+        assert not isinstance(model.error_, list)
+        # Not knowing which plate the rows will go on makes each more uncertain, but not their
+        # order. The held-out error is free of that, so it sets the scale.
+        if candidates.covariates and (usual := np.median(stds)) > 0:
+            stds *= np.sqrt(model.error_.mse) / usual
+        return means, stds
+
+    return Surrogate(predict, predict_with_std)
 
 
 def _encoded_covariates(candidates: Candidates, rows: IntArray) -> FloatArray:
