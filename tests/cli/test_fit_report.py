@@ -164,6 +164,13 @@ def test_trials_give_no_credit_to_markers_that_are_noise(cli, rng):
     assert "add --covariates env" in cli(*FIT_TRIALS).out
 
 
+def test_linear_takes_a_covariate_that_only_the_labels_have(cli, rng):
+    table = trials(rng, save_lines(rng)[:60], A=0, B=5)
+    table.assign(env=1.0 * (table["env"] == "B")).to_csv("trials.csv", index=False)
+    cli(*FIT_TRIALS, "--covariates", "env", "--linear")
+    assert st.load_model("model.json").coef[0, -1] == pytest.approx(5, abs=0.3)  # three s.e.
+
+
 def test_a_site_with_few_labels_gets_its_own_error(cli, rng):
     save_sites(rng)
     out = cli("fit", "sites.csv", "-t", "y", "--covariates", "site", "--held-out", "held.csv").out

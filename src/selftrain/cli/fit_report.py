@@ -27,7 +27,7 @@ from selftrain.tables.training import TrainingRows
 N_BANDS = 16
 # The report looks at a sample of a large table, within both limits, but never at fewer than the
 # least. Checking every row for familiarity would take longer than the fit, and `predict` does it.
-_MAX_SAMPLED_ROWS, _MAX_SAMPLED_VALUES, _LEAST_SAMPLED_ROWS = 5000, 2**21, 40
+_MAX_SAMPLED_ROWS, _MAX_SAMPLED_VALUES, _LEAST_SAMPLED_ROWS = 2000, 2**21, 40
 _VALUES_FOR_A_STRING = 4096  # A molecule or a sequence costs about as much as this many numbers.
 _ERROR_FIELDS = (
     *("n_groups", "mse", "standard_error", "baseline_mse", "ridge_mse", "ridge_standard_error"),
