@@ -179,7 +179,9 @@ def test_accents_survive_excel_and_an_old_console(cli, table, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", console)
         cli("fit", "lab.csv", "-t", "糖")
-    assert re.search(rb"\\u7cd6: expect an error.*within \+/-", console.buffer.getvalue(), re.DOTALL)
+    assert re.search(
+        rb"\\u7cd6: expect an error.*within \+/-", console.buffer.getvalue(), re.DOTALL
+    )
 
 
 def test_labels_and_unlabelled_rows_from_other_files_reach_the_model(cli, table):
