@@ -17,6 +17,7 @@ from selftrain.learning.choosing.goals import (
     labels_to_fit,
     merits,
     rank_rows,
+    untuned_share,
 )
 from selftrain.learning.choosing.suggestions import Candidates, Informative, choose_rows
 from selftrain.learning.rows.columns import (
@@ -164,20 +165,25 @@ def _fit(
             model.fit(X, y, weights[rows], candidates.samples[rows], unlabelled=pool)
     except TooFewLabelsError:
         return None
+    assert not isinstance(model.error_, list)
+    mse = model.error_.mse
 
     def predict(rows: IntArray) -> FloatArray:
         return np.concatenate([model.predict(part) for part in candidates.parts(rows)])
 
     def predict_with_std(rows: IntArray) -> tuple[FloatArray, FloatArray]:
         means, stds = model.predict(candidates.take(rows), return_std=True)
-        assert not isinstance(model.error_, list)
         # Not knowing which plate the rows will go on makes each more uncertain, but not their
         # order. The held-out error is free of that, so it sets the scale.
         if candidates.covariates and (usual := np.median(stds)) > 0:
-            stds *= np.sqrt(model.error_.mse) / usual
+            stds *= np.sqrt(mse) / usual
         return means, stds
 
-    return Surrogate(predict, predict_with_std)
+    fitted = np.full(len(labels), np.nan)
+    fitted[rows] = y
+    # The untuned process would take the effects of covariates for those of the features.
+    share = 0.0 if candidates.covariates else untuned_share(goal, y, mse)
+    return Surrogate(predict, predict_with_std, fitted, share)
 
 
 def _encoded_covariates(candidates: Candidates, rows: IntArray) -> FloatArray:

@@ -46,6 +46,13 @@ def test_normal_scores_keep_the_effects_of_covariates(rng):
     assert abs(stats.skew(scores[::2])) < 0.1
 
 
+def test_the_untuned_process_counts_only_beside_few_noisy_labels(rng):
+    few, many = rng.normal(size=30), rng.normal(size=400)
+    assert goals.untuned_share("max", few, 0.8) == pytest.approx(0.5, abs=0.01)
+    assert goals.untuned_share("max", few, 1e-4) < 0.02
+    assert goals.untuned_share("max", many, 0.8) == goals.untuned_share(0.3, few, 0.8) == 0
+
+
 def test_a_batch_is_more_varied_than_the_best_predictions(monkeypatch, rng):
     X = rng.normal(size=(600, 6))
     X[300:] = [2, 0, 0, 0, 0, 0] + 0.15 * rng.normal(size=(300, 6))  # one crowd of good rows
@@ -110,7 +117,7 @@ def test_sifting_keeps_the_best_rows(goal, is_rough, monkeypatch, rng):
         predicted.append(len(rows))
         return values[rows]
 
-    model = Surrogate(predict, None)
+    model = Surrogate(predict, None, None, 0)
     ranked = rank_rows(
         goal, model, Candidates(X, np.arange(30_000), [], {}), rng.permutation(30_000)
     )

@@ -32,6 +32,13 @@ def test_gains_are_the_literal_fall_in_total_variance(rng):
     )
 
 
+def test_means_are_those_of_a_process_on_the_rows_that_have_values(rng):
+    X, y = rng.normal(size=(15, 4)), made_up.hide(rng.normal(size=15), 5)
+    K, centred = prior(X), y[:5] - y[:5].mean()
+    expected = y[:5].mean() + K[:, :5] @ np.linalg.pinv(K[:5, :5] + 0.3 * np.eye(5)) @ centred
+    assert_allclose(Uncertainty(X, np.arange(15) < 8).means(y), expected)
+
+
 def test_suggested_rows_teach_more_than_random_ones(rng):
     ratios = []
     for _ in range(10):

@@ -20,8 +20,9 @@ class Uncertainty:
 
     def __init__(self, X: FloatArray, is_labelled: BoolArray) -> None:
         self._start = prior(X)
+        self._labelled = np.flatnonzero(is_labelled)
+        self._cross = cross = self._start[is_labelled]
         if is_labelled.any():
-            cross = self._start[is_labelled]
             self._start -= cross.T @ np.linalg.solve(
                 cross[:, is_labelled] + NOISE * np.eye(len(cross)), cross
             )
@@ -33,6 +34,14 @@ class Uncertainty:
     def gains(self) -> FloatArray:
         """How far a label at each row would lower the sum of all the rows' variances."""
         return np.asarray(self._squared_lengths / (self._variances + NOISE))
+
+    def means(self, labels: FloatArray) -> FloatArray:
+        """The prediction for each row, from the `labels` of the labelled rows that are not NaN."""
+        has_value = ~np.isnan(labels[self._labelled])
+        rows, cross = self._labelled[has_value], self._cross[has_value]
+        origin = labels[rows].mean() if len(rows) else 0.0
+        duals = np.linalg.solve(cross[:, rows] + NOISE * np.eye(len(rows)), labels[rows] - origin)
+        return np.asarray(origin + duals @ cross)
 
     def stds(self) -> FloatArray:
         return np.sqrt(np.maximum(self._variances, 1e-12))

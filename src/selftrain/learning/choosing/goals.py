@@ -27,6 +27,8 @@ _VARIETY = 1.5
 # The shortlist has this many leading rows, and this many more at ever wider steps down the ranking,
 # so that there is variety even if the leaders are all alike. Its cost grows as its square.
 _N_LEADING, _N_SPREAD = 200, 100
+# It is compared with this many of the best labelled rows, which are those that it may repeat.
+_N_KNOWN = 300
 # From a larger pool, a rough model first sifts out this many rows or more for the real one.
 _N_SIFTED = 2000
 # The rough model copies the real one on this many rows, and the sieve must pass the best few of
@@ -67,6 +69,20 @@ class Surrogate(NamedTuple):
 
     predict: Callable[[IntArray], FloatArray]
     predict_with_std: Callable[[IntArray], tuple[FloatArray, FloatArray]]
+    labels: FloatArray  # as it was given them, for every row
+    untuned_share: float
+
+
+def untuned_share(goal: Goal, labels: FloatArray, mse: float) -> float:
+    """The weight to give an untuned Gaussian process, beside a model with this held-out error.
+
+    Tuning on a few dozen noisy labels is itself noisy, so an even blend finds more of the best rows
+    than either does alone. It is not needed if the labels are many or the model is precise, and it
+    would pull predictions away from a value to come near.
+    """
+    if not isinstance(goal, str):
+        return 0.0
+    return min(0.5, math.sqrt(mse / labels.var())) * max(1 - (len(labels) / _N_KNOWN) ** 2, 0)
 
 
 def rank_rows(goal: Goal, model: Surrogate, candidates: Candidates, rows: IntArray) -> IntArray:
@@ -137,8 +153,8 @@ class Promising:
 
     goal: Goal
     model: Surrogate
-    n_known = 300  # The best labelled rows, which are those that the shortlist may repeat.
-    n_picks = 100
+    n_known = _N_KNOWN
+    n_picks = _N_LEADING // 2  # Taking more would leave too little to choose among.
 
     def shortlist(self, n_waiting: int) -> IntArray:
         if n_waiting <= _N_LEADING + _N_SPREAD:
@@ -151,6 +167,7 @@ class Promising:
 
     def scorer(self, rows: IntArray, uncertainty: Uncertainty) -> Callable[[IntArray], FloatArray]:
         means, stds = self.model.predict_with_std(rows)
+        means += self.model.untuned_share * (uncertainty.means(self.model.labels[rows]) - means)
         hopes, at_first = merits(self.goal, means, stds) + _OPTIMISM * stds, uncertainty.stds()
 
         def scores(_separations: IntArray) -> FloatArray:
