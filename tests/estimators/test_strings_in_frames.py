@@ -117,12 +117,13 @@ def test_only_the_sampled_molecules_of_a_large_pool_are_read(monkeypatch):
 
 def test_the_commands_take_smiles(cli):
     X, y = library("molecules")
-    X.loc[199, "text"] = "c1cc(C"
+    X.loc[[3, 199], "text"] = "c1cc(C"
     X.assign(y=first(y)).to_csv("library.csv", index=False)
-    cli("fit", "library.csv", "-t", "y", "-o", "model.json")
+    fit = "fit", "library.csv", "-t", "y", "-o", "model.json", "--held-out", "held.csv"
+    assert "cannot be read" in " ".join(cli(*fit).out.split())
     cli("predict", "model.json", "library.csv", "-o", "out.csv")
     found = pd.read_csv("out.csv")
-    assert_array_equal(np.flatnonzero(found["prediction"].isna()), [199])
+    assert_array_equal(np.flatnonzero(found["prediction"].isna()), [3, 199])
     assert found["flag"][199] == "cannot read text"
     assert np.corrcoef(found["prediction"][70:199], y[70:199])[0, 1] > 0.85
 

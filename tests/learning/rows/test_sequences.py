@@ -62,7 +62,7 @@ def test_what_cannot_be_read_is_a_row_of_gaps():
     lists = ["A4L", "A4W:K8E", "G4L", "A4L:A4W", "A4"]
     is_blank = np.isnan(Mutations.learn(lists).encode(lists)).all(axis=1)
     assert is_blank.tolist() == [False, False, True, True, True]
-    bad = [PARENT + "A", PARENT[:-1] + "?", ""]
+    bad = [PARENT + "A", PARENT[:-1] + "é", ""]
     block = Sequences.learn(variants() + bad).encode([*bad, PARENT])
     assert np.isnan(block).all(axis=1).tolist() == [True, True, True, False]
 

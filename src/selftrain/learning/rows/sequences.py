@@ -8,10 +8,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray, IntArray
-from selftrain.learning.rows.strings import AMINO_ACIDS, read_mutations, read_sequence
+from selftrain.learning.rows.strings import (
+    AMINO_ACIDS,
+    SEQUENCE_LETTERS,
+    read_mutations,
+    read_sequence,
+)
 
 _NUCLEOTIDES = "ACGTUN-."
 _N_LETTERS = 128  # A residue is held as its ASCII code.
+_IS_LETTER = np.isin(np.arange(_N_LETTERS), list(SEQUENCE_LETTERS.encode()))
 _MIN_ALIGNED = 0.8  # If fewer sequences have one length, the others are no slips of the pen.
 # The scale of the totals over all positions. More would say that positions are more alike.
 _TOTAL_WEIGHT = 0.5
@@ -81,18 +87,20 @@ class Substitutions:
 
     def encode(self, changes: _Changes) -> FloatArray:
         n_rows, rows = len(changes.is_unreadable), changes.rows
-        identities = np.zeros((n_rows, len(self.pairs)))
+        block = np.zeros((n_rows, self.width))
         columns, is_seen = _find(self.pairs, changes.positions * _N_LETTERS + changes.residues)
-        identities[rows[is_seen], columns[is_seen]] = 1
+        block[rows[is_seen], columns[is_seen]] = 1
 
         steps = self._properties[changes.residues] - self._properties[changes.parents]
         effects = np.column_stack([np.ones(len(rows)), steps])
-        by_position = np.zeros((n_rows, len(self.positions) + 1, effects.shape[1]))
+        # This is a view of the block, with an axis for the positions and the totals.
+        shape = n_rows, len(self.positions) + 1, effects.shape[1]
+        by_position = block[:, len(self.pairs) :].reshape(shape, copy=False)
         places, is_seen = _find(self.positions, changes.positions)
         by_position[rows[is_seen], places[is_seen]] = effects[is_seen]
-        np.add.at(by_position[:, -1], rows, _TOTAL_WEIGHT * effects)
+        for index, effect in enumerate(effects.T):
+            by_position[:, -1, index] = _TOTAL_WEIGHT * np.bincount(rows, effect, n_rows)
 
-        block = np.hstack([identities, by_position.reshape(n_rows, self.width - len(self.pairs))])
         block[changes.is_unreadable] = np.nan
         return block
 
@@ -167,11 +175,11 @@ class Mutations:
 
 
 def _compare(cells: Sequence[str], parent: str) -> _Changes:
-    sequences = [read_sequence(cell) or "" for cell in cells]
-    is_unreadable = np.array([len(each) != len(parent) for each in sequences], dtype=bool)
-    aligned = [each if len(each) == len(parent) else parent for each in sequences]
-    letters, parents = _as_codes(aligned, len(parent)), _as_codes([parent], len(parent))[0]
-    rows, positions = np.nonzero(letters != parents)
+    length, unreadable = len(parent), "?" * len(parent)
+    aligned = [each if len(each) == length else unreadable for each in map(str.strip, cells)]
+    letters, parents = _as_codes(aligned, length), _as_codes([parent], length)[0]
+    is_unreadable = np.asarray(~_IS_LETTER[letters].all(axis=1))
+    rows, positions = np.nonzero((letters != parents) & ~is_unreadable[:, None])
     return _Changes(rows, positions, parents[positions], letters[rows, positions], is_unreadable)
 
 
@@ -193,7 +201,8 @@ def _list_changes(cells: Sequence[str], parent: dict[int, str]) -> _Changes:
 
 
 def _as_codes(sequences: list[str], length: int) -> Any:
-    return np.frombuffer("".join(sequences).encode(), dtype=np.uint8).reshape(-1, length)
+    capitals = "".join(sequences).encode("ascii", "replace").upper()
+    return np.frombuffer(capitals, dtype=np.uint8).reshape(-1, length)
 
 
 def _find(known: IntArray, values: IntArray) -> tuple[IntArray, BoolArray]:

@@ -13,6 +13,7 @@ from pandas.api import types
 TextKind = Literal["molecules", "sequences", "mutations"]
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
+SEQUENCE_LETTERS = AMINO_ACIDS + "UX*.-"  # with those of RNA, an unknown, a stop and gaps
 _THREE_LETTERS = "ALA CYS ASP GLU PHE GLY HIS ILE LYS LEU MET ASN PRO GLN ARG SER THR VAL TRP TYR"
 _ONE_LETTER = dict(zip(_THREE_LETTERS.split(), AMINO_ACIDS, strict=True)) | {"TER": "*", "DEL": "-"}
 
@@ -25,7 +26,7 @@ _MIN_UNALIGNED_LENGTH = 8  # Words of unequal lengths are sequences only if they
 _ATOM = re.compile(r"\[\d*[A-Za-z*][^\[\]\s]*\]|Cl|Br|[BCNOPSFIbcnops*]")
 _RING_BOND = re.compile(r"%\d\d|\d")
 _SKELETON = re.compile(r"a[a\d%()=#$:/\\.+<>~-]*")  # a SMILES with "a" in place of each atom
-_SEQUENCE = re.compile(rf"[{AMINO_ACIDS}X*.-]+|[ACGUN.-]+")
+_SEQUENCE = re.compile(rf"[{re.escape(SEQUENCE_LETTERS)}]+")
 _RESIDUE = "|".join([*_ONE_LETTER, rf"[{AMINO_ACIDS}U*-]"])
 _MUTATION = re.compile(rf"(?:P\.)?({_RESIDUE})([1-9]\d{{0,5}}|0)({_RESIDUE})")
 _BETWEEN_MUTATIONS = re.compile(r"[\s:;,/+_|]+")
