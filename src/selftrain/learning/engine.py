@@ -16,7 +16,7 @@ from selftrain.learning.fitting.tuning import Lineup, Tuner
 from selftrain.learning.judging.bounds import BoundsChoice, find_bounds
 from selftrain.learning.judging.error import ErrorEstimate, HeldOut, estimate_error
 from selftrain.learning.judging.familiarity import Familiarity
-from selftrain.learning.judging.fingerprints import take_fingerprints
+from selftrain.learning.judging.fingerprints import Fingerprints
 from selftrain.learning.judging.intervals import calibrate
 from selftrain.learning.judging.levels import Factor, find_factors
 from selftrain.learning.model import Model, Predictor, Target
@@ -28,15 +28,22 @@ from selftrain.learning.rows.labelled import Labelled
 MAX_JUDGED_ROWS = 200
 
 
+class Unlabelled(NamedTuple):
+    """The rows that lack some targets."""
+
+    judged: FloatArray  # some of them, as they came
+    n_rows: int
+    are_like_labelled: bool
+
+
 class FittedSet(NamedTuple):
     """What a method returns for targets that are known in the same rows."""
 
     predictor: Predictor
     held_out: list[HeldOut]
     novelties: FloatArray  # of held-out labelled rows
-    judged: FloatArray  # some unlabelled rows, as they came
-    n_unlabelled: int
-    is_fair_sample: bool
+    fingerprints: Fingerprints
+    unlabelled: Unlabelled
 
 
 class Fitted(NamedTuple):
@@ -62,13 +69,13 @@ def fit_targets(
         fitted = method(given, _traits(given, model, held_out), model)
         model.predictors.append(fitted.predictor)
         factors = find_factors(given.columns, given.covariates, given.covariate_values)
-        fingerprints, variances = take_fingerprints(given), {}
+        variances = {}
         for index, labels, held in zip(given.targets, given.labels.T, fitted.held_out, strict=True):
             rows, is_sound = held.rows, ~held.is_suspect
             model.bounds[index] = find_bounds(bounds, labels[is_sound], rows.given_groups[is_sound])
             _refuse_labels_beyond(model.bounds[index], labels[is_sound])
             held = _within(held, model.bounds[index])
-            error = estimate_error(held, labels, given.positions, factors, fitted.n_unlabelled)
+            error = estimate_error(held, labels, given.positions, factors, fitted.unlabelled.n_rows)
             held_out[given.positions, index] = held.model[rows.given_index]
             # Scores come from the rows as given, as copies that were merged may differ in label.
             own = np.where(is_sound, held.variances[rows.given_index], np.nan)
@@ -76,10 +83,10 @@ def fit_targets(
                 error.residuals, held.model[rows.given_index], own, rows.given_groups, factors
             )
             familiarity = Familiarity.of(held.variances, fitted.novelties, rows.y)
-            targets[index] = Target(error, calibration, familiarity, fingerprints)
+            targets[index] = Target(error, calibration, familiarity, fitted.fingerprints)
             view_weights[index] = held.view_weights
             _warn_of_suspects(error.suspect, index if n_targets > 1 else None)
-        if len(fitted.judged):
+        if len(fitted.unlabelled.judged):
             targets |= _judge_unlabelled(fitted, model, targets, variances)
     model.targets.extend(targets[index] for index in range(n_targets))
     return Fitted(model, held_out, [view_weights[index] for index in range(n_targets)])
@@ -187,7 +194,7 @@ def _judge_unlabelled(
     fitted: FittedSet, model: Model, targets: dict[int, Target], labelled: dict[int, FloatArray]
 ) -> dict[int, Target]:
     """Add what the variances of some unlabelled rows say, beside those of the `labelled` ones."""
-    X, earlier = fitted.judged, replace(model, predictors=model.predictors[:-1])
+    X, earlier = fitted.unlabelled.judged, replace(model, predictors=model.predictors[:-1])
     is_helped = any(held.helped_by for held in fitted.held_out)
     found = fitted.predictor.moments(X, earlier.predict([X]) if is_helped else X[:, :0])
     judged = {}
@@ -201,7 +208,7 @@ def _judge_unlabelled(
             unlabelled_mse=float(target.error.mse * ratio),
             unfamiliar_share=float(is_unfamiliar.mean()),
             # Rows can vary in new ways with no shift of their mean, which only their flags show.
-            unlabelled_differ=not fitted.is_fair_sample
+            unlabelled_differ=not fitted.unlabelled.are_like_labelled
             or bool(is_unfamiliar.sum() > max(len(X) / 2, 2)),
         )
         judged[index] = replace(target, error=error)

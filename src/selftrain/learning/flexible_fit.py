@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from selftrain.checks import FloatArray
-from selftrain.learning.engine import FittedSet, Tuned, judged_rows, tune
+from selftrain.learning.engine import FittedSet, Tuned, Unlabelled, judged_rows, tune
 from selftrain.learning.fitting.space import centred_transform, make_spaces
 from selftrain.learning.fitting.stacking import Stack
 from selftrain.learning.fitting.traits import Trait
 from selftrain.learning.fitting.tuning import Lineup, Tuner, threads_for
 from selftrain.learning.judging.familiarity import is_fair_sample
+from selftrain.learning.judging.fingerprints import take_fingerprints
 from selftrain.learning.predicting.assembling import Assembler
 from selftrain.learning.predicting.kernel import KernelPredictor
 from selftrain.learning.predicting.reference import Reference
@@ -22,7 +23,7 @@ from selftrain.learning.rows.labelled import MAX_REFERENCE_ROWS, Labelled
 from selftrain.learning.rows.pool import Pool
 from selftrain.learning.rows.repeats import first_of_each
 from selftrain.learning.rows.sample import Sample
-from selftrain.learning.views import flexible_views, self_trained_views
+from selftrain.learning.views import directed_views, flexible_views
 from selftrain.learning.views.scaled import labelled_views, standardised_view
 from selftrain.learning.views.view import RAW, View
 from selftrain.parallel import run_tasks
@@ -75,28 +76,30 @@ def fit_flexible(given: Given, traits: list[Trait], sample: Sample, n_jobs: int)
         held_out.append(each.held_out(predict, found.variances + guesses[:, index]))
     reference.keep_only(part.member for blend in predictor.blends for part in blend.parts)
     novelties = reference.held_out_novelty(rows.distinct.groups[rows.reference])
-    return FittedSet(predictor, held_out, novelties, judged, sample.n_seen, is_fair)
+    rest = Unlabelled(judged, sample.n_seen, is_fair)
+    return FittedSet(predictor, held_out, novelties, take_fingerprints(given), rest)
 
 
 def _learn_views(
     rows: Labelled, everything: FloatArray, n_jobs: int
 ) -> tuple[list[View], list[View], bool]:
     """The views from all rows, those from the labelled rows alone, and whether those are fair."""
-    of_labelled = partial(flexible_views, rows.X, Pool.of(rows.X))
-    if len(everything) == len(rows.X):
-        own = of_labelled()
-        return own, own, True
-    pool = Pool.of(everything)
+    own_pool, some = Pool.of(rows.X), rows.X[rows.reference]
     tasks: list[Any] = [
-        partial(self_trained_views, everything, pool, rows.X[rows.reference]),
-        of_labelled,
-        partial(is_fair_sample, rows, everything[len(rows.X) :]),
+        partial(flexible_views, rows.X, own_pool),
+        partial(directed_views, some, Pool.of(some) if len(some) < len(rows.X) else own_pool, some),
     ]
+    if len(everything) == len(rows.X):
+        plain, directed = run_tasks(tasks, n_jobs=n_jobs)
+        return plain + directed, plain + directed, True
+    pool = Pool.of(everything)
+    tasks.append(partial(is_fair_sample, rows, everything[len(rows.X) :]))
+    tasks.insert(0, partial(directed_views, everything, pool, some))
     # Many labelled rows fix the transforms as well as all would, and sharing them halves the work.
     if len(rows.X) <= MAX_REFERENCE_ROWS:
         tasks.insert(1, partial(flexible_views, everything, pool))
-    self_trained, *found, is_fair = run_tasks(tasks, n_jobs=n_jobs)
-    return found[0] + self_trained, found[-1], is_fair
+    directed, *plain, own_directed, is_fair = run_tasks(tasks, n_jobs=n_jobs)
+    return plain[0] + directed, plain[-1] + own_directed, is_fair
 
 
 def _reference(rows: Labelled) -> Reference:

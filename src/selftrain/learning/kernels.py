@@ -6,8 +6,8 @@ from selftrain.checks import FloatArray
 from selftrain.learning.cached import cached
 
 # The squared length scale of each Matern 3/2 kernel, as a multiple of the median squared distance
-# between rows. The stack mixes the two, so they need only bracket the range that real sets want.
-SQUARED_LENGTHS = {"smooth": 32.0, "local": 2.0}
+# between rows. The stack mixes them, so they need only bracket the range that real sets want.
+SQUARED_LENGTHS = {"smooth": 32.0, "local": 2.0, "near": 0.35}
 
 
 class Comparison:

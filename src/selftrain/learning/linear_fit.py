@@ -1,18 +1,19 @@
 """The two methods of `SelfTrainingRegressorCV`: a stack of linear fits, and the paper's best round."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray
-from selftrain.learning.engine import FittedSet, Tuned, judged_rows, tune
+from selftrain.learning.engine import FittedSet, Tuned, Unlabelled, judged_rows, tune
 from selftrain.learning.fitting.rounds import BestRound
-from selftrain.learning.fitting.space import centred_transform, make_spaces
+from selftrain.learning.fitting.space import Space, centred_transform, make_spaces
 from selftrain.learning.fitting.traits import Trait
 from selftrain.learning.fitting.tuning import Lineup, Tuner, threads_for
 from selftrain.learning.judging.error import HeldOut
 from selftrain.learning.judging.familiarity import is_fair_sample
+from selftrain.learning.judging.fingerprints import Fingerprints, take_fingerprints
 from selftrain.learning.model import Model
 from selftrain.learning.predicting.linear import (
     LinearPredictor,
@@ -68,12 +69,19 @@ def fit_linear_stack(
     if pool and sample.n_seen:
         views = linear_views(pool, rows.X[rows.reference])
     spaces = make_spaces([*views, *own, standardised], rows, centred)
-    tuner = Tuner(spaces, spaces[standardised], LINEAR, threads_for(rows, n_jobs))
+    n_jobs, look_alike = threads_for(rows, n_jobs), None
+    if views == [RAW] and not _has_plain_favourite(rows, spaces[standardised]):
+        look_alike = spaces[RAW]
+    tuner = Tuner(spaces, spaces[standardised], LINEAR, n_jobs, look_alike)
+    # These need no label, and so keep a second thread busy while the first decomposes.
+    first = [spaces[RAW]] if look_alike else [spaces[standardised], spaces[RAW]]
+    tasks: list[Any] = [partial(space.design, "linear") for space in first]
+    checked = run_tasks([*tasks, partial(_check_rows, given, rows, sample)], n_jobs=n_jobs)[-1]
     lineups = [Lineup(each, with_promoted=True, is_flexible=False) for each in (views, own, own)]
     tuned = tune(tuner, given, targets, lineups, traits)
     fits = [_add_up(each, given, origin, earlier) for each in tuned]
     held_out = [each.held_out(lambda stack: stack.held_out, np.zeros(0)) for each in tuned]
-    return _finish(given, rows, sample, np.array(fits), held_out, fit_intercept)
+    return _finish(given, rows, checked, np.array(fits), held_out, fit_intercept)
 
 
 def fit_best_round(
@@ -85,7 +93,30 @@ def fit_best_round(
         rows, never, best.held_out, np.zeros(0), teacher, teacher, best.held_out, [], None
     )
     fit = np.append(best.coef, rows.intercept(best.coef))
-    return _finish(given, rows, sample, fit[None], [held_out], fit_intercept)
+    checked = _check_rows(given, rows, sample)
+    return _finish(given, rows, checked, fit[None], [held_out], fit_intercept)
+
+
+def _has_plain_favourite(rows: Labelled, standardised: Space) -> bool:
+    """Whether some column is so like the labels that it is sure to be tried for promotion."""
+    y = rows.distinct.scaled_y
+    products = standardised.sum_of_rows(y * rows.distinct.roots)
+    chance = 2 * np.log(2 + len(products)) * (y @ y) * rows.weights.mean()
+    return bool(np.square(products).max(initial=0) > 1.5 * chance)
+
+
+class _Checked(NamedTuple):
+    """What is found out about the rows without their labels."""
+
+    surveyed: Surveyed
+    fingerprints: Fingerprints
+    unlabelled: Unlabelled
+
+
+def _check_rows(given: Given, rows: Labelled, sample: Sample) -> _Checked:
+    judged = judged_rows(sample.rows())
+    unlabelled = Unlabelled(judged, sample.n_seen, is_fair_sample(rows, _features(judged, given)))
+    return _Checked(survey(rows), take_fingerprints(given), unlabelled)
 
 
 def _add_up(tuned: Tuned, given: Given, origin: FloatArray, earlier: Model) -> FloatArray:
@@ -116,19 +147,14 @@ def _add_up(tuned: Tuned, given: Given, origin: FloatArray, earlier: Model) -> F
 def _finish(
     given: Given,
     rows: Labelled,
-    sample: Sample,
+    checked: _Checked,
     fits: FloatArray,
     held_out: list[HeldOut],
     fit_intercept: bool,
 ) -> FittedSet:
     """`fits` has each target's coefficients and intercept. `held_out` has no variances yet."""
     coef, intercept, is_feature = fits[:, :-1], fits[:, -1], _is_feature(given)
-    judged = judged_rows(sample.rows())
-    tasks: list[Any] = [
-        partial(survey, rows),
-        partial(is_fair_sample, rows, _features(judged, given)),
-    ]
-    surveyed, is_fair = run_tasks(tasks, n_jobs=1)
+    surveyed, fingerprints, unlabelled = checked
     distances = surveyed.distances[rows.X_index]
     in_sample = (rows.X @ coef[:, is_feature].T)[rows.X_index] + intercept
     in_sample += rows.covariates @ coef[:, given.covariates].T
@@ -156,7 +182,7 @@ def _finish(
         covariate_covariance=covariance_of(given.covariate_values),
         ranges=ranges,
     )
-    return FittedSet(predictor, held_out, surveyed.distances, judged, sample.n_seen, is_fair)
+    return FittedSet(predictor, held_out, surveyed.distances, fingerprints, unlabelled)
 
 
 def _split_error(

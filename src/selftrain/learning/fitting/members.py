@@ -130,7 +130,7 @@ def _candidates(
     intercepts = rows.offset(labels) - design.means @ fits.coef
     intercepts -= rows.offset(rows.covariates) @ fits.covariate_coef
     held_outs = rows.predictions(labels, fits.held_out)
-    if step := space.view.filter:
+    if kernel == "linear" and (step := space.view.filter):
         along = step.directions if design.on_features else space.along_filter
         own_effect = step.own_effect(space.along_filter, along.T @ fits.coef)[rows.X_index]
         held_outs -= own_effect - rows.offset(own_effect)

@@ -81,22 +81,15 @@ class PenaltyAverage:
             else:
                 whole, without = _evidence(path, records, scaled, fit)
             best = Evidence(whole.max(axis=-1), without.max(axis=-1))
-            scores, scores_without = whole / TEMPERATURE, without / TEMPERATURE
+            shares, shares_without = softmax(whole / TEMPERATURE), softmax(without / TEMPERATURE)
         else:
-            scores, scores_without = _held_out_likelihood(rows, fit.held_out)
+            shares, shares_without = _shares_by_held_out_error(rows, fit.held_out)
 
-        shares = softmax(scores)
-        weights = path.weights(
-            scaled if path.rows is rows else rows.merge_scaled(scaled, rows.X_index)
-        )
-        if len(fit.coef):
-            of_columns = path.weights(np.column_stack([records.means, self._added]))
-            weights = weights - np.einsum("rcp,ctp->rtp", of_columns, fit.coef)
-        coef = path.basis.coef(np.vecdot(weights, shares))
+        coef = path.basis.coef(np.vecdot(fit.weights, shares))
         covariate_coef = rows.whitening @ np.vecdot(fit.coef[: records.means.shape[1]], shares)
         # Only variances use this. A coarse grid lets members and targets share factorisations.
         penalty = path.penalties[2 * np.round(shares @ np.arange(len(PENALTIES)) / 2).astype(int)]
-        held_out = np.vecdot(fit.held_out, softmax(scores_without))
+        held_out = np.vecdot(fit.held_out, shares_without)
         return Averaged(coef, covariate_coef, penalty, held_out, best)
 
     def _evidence_of_means(self, scaled: FloatArray) -> Evidence:
@@ -126,9 +119,11 @@ def _evidence(path: RidgePath, records: Records, labels: FloatArray, fit: Regres
     )
 
 
-def _held_out_likelihood(rows: Labelled, held_out: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Each penalty's log likelihood of its held-out residuals: in all, and without each row's."""
+def _shares_by_held_out_error(
+    rows: Labelled, held_out: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """By the likelihood of each penalty's residuals: those of all groups, and without each row's."""
     losses = rows.sum_groups(np.square(held_out))
     total = losses.sum(axis=0)
     without = -0.5 * (rows.n_groups - 1) * np.log(np.maximum(total - losses, 1e-12 * total) + TINY)
-    return -0.5 * rows.n_groups * np.log(total + TINY), without[rows.groups]
+    return softmax(-0.5 * rows.n_groups * np.log(total + TINY)), softmax(without)[rows.groups]

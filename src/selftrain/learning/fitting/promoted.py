@@ -19,6 +19,7 @@ PROMOTED = "promoted columns"
 MAX_PROMOTED = 20  # Each costs a pass over the rows in every fold, and more are ridge's own case.
 _ROWS_PER_COLUMN = 4  # With fewer, columns that fit by chance begin to pay their price.
 _MIN_SUPPORT = 3  # A column that is flat but for one or two rows can explain any outlier there.
+_NEAR_ITS_PRICE = 0.85  # Like scales move a column's gain by a few percent at most.
 _MAX_SQUARED_T = 1e8  # Labels without noise would otherwise give an infinite scale.
 # Folds repeat the choice, so each costs a decomposition. With many groups the choice is stable,
 # and fewer, larger folds do not overstate its error.
@@ -85,7 +86,12 @@ def _fit(
     return found
 
 
-def choose_columns(space: Space, targets: list[Labelled]) -> list[Promotion]:
+def might_promote(space: Space, targets: list[Labelled]) -> bool:
+    """Whether a column comes near its price. `space` may be scaled a little unlike the real one."""
+    return any(promotion.price for promotion in choose_columns(space, targets, _NEAR_ITS_PRICE))
+
+
+def choose_columns(space: Space, targets: list[Labelled], discount: float = 1) -> list[Promotion]:
     """For each target, promote columns while each raises the log evidence by over ``log p - 1``."""
     rows, distinct = targets[0], targets[0].distinct
     by_sample = rows.is_grouped and rows.groups_are_samples
@@ -97,16 +103,16 @@ def choose_columns(space: Space, targets: list[Labelled]) -> list[Promotion]:
         scaled = distinct.merge_scaled(scaled, distinct.groups) if by_sample else scaled
         return scaled - covariates @ (covariates.T @ scaled) if covariates.size else scaled
 
-    X = simplify(distinct.scaled(space.features()))
+    X = simplify(distinct.weighted(space.features()))  # The basis does the centring.
     labels = simplify(np.column_stack([target.distinct.scaled_y for target in targets]))
     freedom = units.n_free - covariates.shape[1]
     if freedom < _ROWS_PER_COLUMN:
         return [Promotion(np.ones(X.shape[1]), 0.0)] * len(targets)
     is_unchanged = not (by_sample or covariates.size)
     if not space.is_wide:
-        squares, right = space.axes if is_unchanged else scatter_axes(X)
+        squares, right = space.axes if is_unchanged else scatter_axes(X, units)
         singular = np.sqrt(squares)
-        columns = _Columns(X, (right * singular).T, np.eye(len(squares)), squares)
+        columns = _Columns(X, units, (right * singular).T, np.eye(len(squares)), squares)
         coordinates = (labels.T @ X @ right) / singular
     else:
         if is_unchanged:
@@ -114,9 +120,10 @@ def choose_columns(space: Space, targets: list[Labelled]) -> list[Promotion]:
         else:
             gram = simplify(distinct.scaled(simplify(distinct.scaled(space.gram)).T))
             left, squares, _ = basis_of_gram(gram, units)
-        columns, coordinates = _Columns(X, X, left, squares), labels.T @ left
+        columns, coordinates = _Columns(X, units, X, left, squares), labels.T @ left
+    price = discount * max(math.log(max(X.shape[1], 1)) - 1, 1.0)
     return [
-        _forward_search(columns, y, float(total), freedom)
+        _forward_search(columns, y, float(total), freedom, price)
         for y, total in zip(coordinates, np.vecdot(labels.T, labels.T), strict=True)
     ]
 
@@ -130,12 +137,20 @@ class _Columns:
     """
 
     def __init__(
-        self, X: FloatArray, values: FloatArray, left: FloatArray, squares: FloatArray
+        self,
+        X: FloatArray,
+        rows: Labelled,
+        values: FloatArray,
+        left: FloatArray,
+        squares: FloatArray,
     ) -> None:
         self._X, self._values, self._left = X, values, left
+        self._constant = rows.constant
         self.penalties = (squares.sum() or 1.0) * PENALTIES[::3]
         self.shrinkage = self.penalties[:, None] / (squares + self.penalties[:, None])
         lengths = np.einsum("ij,ij->j", values, values)
+        if values is X:
+            lengths = np.maximum(lengths - np.square(rows.constant @ X), 0)
         self.own = np.outer(self.shrinkage.min(axis=1, initial=1), lengths)
         self.is_eligible, self.is_exact = lengths > 0, lengths == 0
 
@@ -149,12 +164,15 @@ class _Columns:
     def make_exact(self, wanted: BoolArray) -> None:
         columns = np.flatnonzero(wanted & ~self.is_exact)
         self.own[:, columns] = self.shrinkage @ np.square(self.in_basis(columns)).T
-        energies = np.square(self._X[:, columns].T)
+        values = self._X[:, columns].T
+        energies = np.square(values - np.outer(values @ self._constant, self._constant))
         is_spread = energies.sum(axis=1) ** 2 > _MIN_SUPPORT * np.vecdot(energies, energies)
         self.is_eligible[columns], self.is_exact[columns] = is_spread, True
 
 
-def _forward_search(columns: _Columns, y: FloatArray, total: float, freedom: int) -> Promotion:
+def _forward_search(
+    columns: _Columns, y: FloatArray, total: float, freedom: int, price: float
+) -> Promotion:
     """Search at every penalty side by side. `y` is in the eigenbasis, and `total` is ``y'y``.
 
     Adding variance v to column j makes a rank-one change to M, and the best v has
@@ -164,7 +182,6 @@ def _forward_search(columns: _Columns, y: FloatArray, total: float, freedom: int
     best = Promotion(np.ones(n_columns), 0.0)
     if not (total > 0 and columns.is_eligible.any()):
         return best
-    price = max(math.log(n_columns) - 1, 1.0)
     least_share = -math.expm1(-2 * price / freedom)  # of the misfit, for a column to pay its price
     misfit = max(total - y @ y, 1e-14 * total) + shrinkage @ y**2  # y'M y
     cross = columns.times(y)  # x_j'M y

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selftrain.checks import FloatArray
+from selftrain.checks import FloatArray, IntArray
 from selftrain.learning.fitting.ridge_path import RidgePath
 from selftrain.learning.rows.labelled import Labelled, groups_by_size
 
@@ -21,6 +21,7 @@ _MAX_STEPS = 8
 class Regression(NamedTuple):
     """The last axis is for penalties."""
 
+    weights: FloatArray  # on the basis: (its size, targets, penalties)
     coef: FloatArray  # (columns, targets, penalties)
     residuals: FloatArray  # (distinct rows, targets, penalties)
     held_out: FloatArray  # (rows, targets, penalties), from fits without the row's group
@@ -39,18 +40,22 @@ class Records(NamedTuple):
     means: FloatArray  # the scaled, white covariates of the distinct rows
     differences: FloatArray  # of each row's from those means
     information: FloatArray  # (groups, covariates, covariates)
+    by_size: list[
+        tuple[IntArray, FloatArray]
+    ]  # the rows of equally large groups, and their differences
 
     @classmethod
     def of(cls, rows: Labelled) -> "Records":
         white = rows.white_covariates
         if rows.distinct is rows:
-            return cls(rows, white, white[:0], np.zeros((0, white.shape[1], white.shape[1])))
+            return cls(rows, white, white[:0], np.zeros((0, white.shape[1], white.shape[1])), [])
         means = rows.merge_scaled(white, rows.X_index)
         differences = white - rows.spread_scaled(means, rows.X_index)
         information = np.zeros((rows.n_groups, white.shape[1], white.shape[1]))
-        for members in groups_by_size(rows.groups):
-            information[rows.groups[members[:, 0]]] = differences[members].mT @ differences[members]
-        return cls(rows, means, differences, information)
+        by_size = [(members, differences[members]) for members in groups_by_size(rows.groups)]
+        for members, own in by_size:
+            information[rows.groups[members[:, 0]]] = own.mT @ own
+        return cls(rows, means, differences, information, by_size)
 
 
 def regress(path: RidgePath, records: Records, added: FloatArray, labels: FloatArray) -> Regression:
@@ -59,14 +64,15 @@ def regress(path: RidgePath, records: Records, added: FloatArray, labels: FloatA
     columns = np.column_stack([records.means, added])
     if not columns.size:
         coef, nothing = np.zeros((0, n_targets, len(path.penalties))), np.zeros(1)
-        return Regression(coef, *path.residuals_and_held_out(labels), nothing, nothing)
+        weights, residuals, held_out = path.fit(labels)
+        return Regression(weights, coef, residuals, held_out, nothing, nothing)
 
     is_shared = rows.distinct is not rows
     means = rows.merge_scaled(labels, rows.X_index) if is_shared else labels
+    weights, *of_rows = path.fit(np.column_stack([means, columns]))
     # Penalties go first here, so that each is one of a stack of matrices.
     (residuals, column_residuals), (held_out, column_held_out) = (
-        np.split(each.transpose(2, 0, 1).copy(), [n_targets], axis=2)
-        for each in path.residuals_and_held_out(np.column_stack([means, columns]))
+        np.split(each.transpose(2, 0, 1).copy(), [n_targets], axis=2) for each in of_rows
     )
     information, right_side = columns.T @ column_residuals, column_residuals.mT @ means
     if is_shared:
@@ -99,9 +105,9 @@ def regress(path: RidgePath, records: Records, added: FloatArray, labels: FloatA
             )
         held_out, change = by_row.transpose(1, 2, 0), np.log(kept.T)
     log_det = np.linalg.slogdet(information).logabsdet - added.shape[1] * np.log(path.penalties)
-    return Regression(
-        coef.transpose(1, 2, 0), residuals.transpose(1, 2, 0), held_out, log_det, change
-    )
+    coef, residuals = coef.transpose(1, 2, 0), residuals.transpose(1, 2, 0)
+    weights = weights[:, :n_targets] - np.einsum("rcp,ctp->rtp", weights[:, n_targets:], coef)
+    return Regression(weights, coef, residuals, held_out, log_det, change)
 
 
 def _solve_low_rank(left: FloatArray, right: FloatArray, values: FloatArray) -> FloatArray:
@@ -136,14 +142,11 @@ def _records_held_out(
     rows, distinct, n_covariates = records.rows, records.rows.distinct, records.means.shape[1]
     within = within[:, None] - records.differences @ coef[:, :n_covariates].T
     pull = distinct.sum_groups((equations.residuals * of_means[..., None]).swapaxes(0, 1))
-    by_size = groups_by_size(rows.groups)
-    for members in by_size:
-        groups = rows.groups[members[:, 0]]
-        pull[groups, :, :n_covariates] += within[members].mT @ records.differences[members]
+    for members, differences in records.by_size:
+        pull[rows.groups[members[:, 0]], :, :n_covariates] += within[members].mT @ differences
     shifts = _shifts(records, equations, pull)
-    for members in by_size:
-        groups = rows.groups[members[:, 0]]
-        within[members] += records.differences[members] @ shifts[groups, :, :n_covariates].mT
+    for members, differences in records.by_size:
+        within[members] += differences @ shifts[rows.groups[members[:, 0]], :, :n_covariates].mT
     of_means = of_means.T + np.vecdot(equations.held_out.swapaxes(0, 1), shifts[distinct.groups])
     return np.asarray(rows.spread_scaled(of_means, rows.X_index) + within)
 

@@ -77,9 +77,10 @@ class RidgePath:
         """The fits, as weights on the basis, which takes the place of the rows."""
         return np.asarray((self.basis.left.T @ labels)[..., None] * self.gains[:, None])
 
-    def residuals_and_held_out(self, labels: FloatArray) -> tuple[FloatArray, FloatArray]:
-        unfittable, fittable = self._unfittable(labels), self._fittable(labels)
-        return unfittable + self.penalties * fittable, self._held_out(unfittable, fittable)
+    def fit(self, labels: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The `weights`, the residuals and the `held_out` residuals, which share most of their work."""
+        weights, unfittable, fittable = self._split(labels)
+        return weights, unfittable + self.penalties * fittable, self._held_out(unfittable, fittable)
 
     @cached
     def log_det(self) -> FloatArray:
@@ -95,13 +96,12 @@ class RidgePath:
         """Residuals over the mean of one minus the leverage."""
         scale = np.ones(len(self.penalties)) if self.interpolates else self.penalties
         mean_diagonal = (self._n_diagonal + scale * self._w_diagonal).mean(axis=0)
-        return np.asarray(
-            (self._unfittable(labels) + scale * self._fittable(labels)) / mean_diagonal
-        )
+        _, unfittable, fittable = self._split(labels)
+        return np.asarray((unfittable + scale * fittable) / mean_diagonal)
 
     def held_out(self, labels: FloatArray) -> FloatArray:
         """Each row's residual under the fit, with the same penalty, that leaves its group out."""
-        return self._held_out(self._unfittable(labels), self._fittable(labels))
+        return self._held_out(*self._split(labels)[1:])
 
     def _held_out(self, unfittable: FloatArray, fittable: FloatArray) -> FloatArray:
         scale = np.where(self._n_diagonal == 0, 1.0, self.penalties)
@@ -136,20 +136,19 @@ class RidgePath:
             residuals[..., index] = outside + rotation @ np.linalg.solve(block, right_side)
         return residuals
 
-    def _fittable(self, labels: FloatArray) -> FloatArray:
-        """``W labels``."""
-        weights = self.weights(labels)
-        shape = labels.shape[1], len(self.penalties)
-        return np.asarray(
-            self.basis.left @ weights.reshape(len(weights), math.prod(shape))
-        ).reshape(-1, *shape)
-
-    def _unfittable(self, labels: FloatArray) -> FloatArray:
-        """``N labels``, which is the same for every penalty."""
-        left = self.basis.left
+    def _split(self, labels: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """The `weights`; ``N labels``, which is the same for every penalty; and ``W labels``."""
+        left, shape = self.basis.left, (labels.shape[1], len(self.penalties))
+        coordinates = left.T @ labels
+        weights = coordinates[..., None] * self.gains[:, None]
+        fittable = (left @ weights.reshape(len(weights), math.prod(shape))).reshape(-1, *shape)
         if self.interpolates:
-            return np.zeros((*labels.shape, 1))
-        return np.asarray((labels - left @ (left.T @ labels)) * (self._n_diagonal != 0))[..., None]
+            return weights, np.zeros((*labels.shape, 1)), fittable
+        return (
+            weights,
+            ((labels - left @ coordinates) * (self._n_diagonal != 0))[..., None],
+            fittable,
+        )
 
     @cached
     def _w_diagonal(self) -> FloatArray:

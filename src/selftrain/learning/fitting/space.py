@@ -75,7 +75,7 @@ class Space:
     @cached
     def axes(self) -> tuple[FloatArray, FloatArray]:
         """The eigenvalues and eigenvectors of the scaled features' scatter matrix, if tall."""
-        return scatter_axes(self.rows.scaled(self.features()))
+        return scatter_axes(self.rows.weighted(self.features()), self.rows)
 
     @cached
     def along_filter(self) -> FloatArray:
@@ -97,7 +97,7 @@ class Space:
             left, squares, to_coef = _on_rows(self.gram, rows)
             basis = Basis(left, squares, (*to_coef, features.T))
         else:
-            basis = _from_axes(rows.scaled(features), *self.axes)
+            basis = _from_axes(rows.weighted(features), rows, *self.axes)
         return Design(True, 1.0, basis, rows.offset(features), none_added)
 
     def _curved(self, kernel: str) -> Design:
@@ -192,18 +192,27 @@ def decompose(scaled: FloatArray, rows: Labelled) -> Basis:
     if rows.n_free <= scaled.shape[1]:
         left, squares, _ = basis_of_gram(scaled @ scaled.T, rows)
         return Basis(left, squares, (left, scaled.T))
-    return _from_axes(scaled, *scatter_axes(scaled))
+    return _from_axes(scaled, rows, *scatter_axes(scaled, rows))
 
 
-def scatter_axes(scaled: FloatArray) -> tuple[FloatArray, FloatArray]:
-    squares, right = np.linalg.eigh(scaled.T @ scaled)
-    kept = np.flatnonzero(squares > 1e-15 * squares.max(initial=0))[::-1]
+def scatter_axes(weighted: FloatArray, rows: Labelled) -> tuple[FloatArray, FloatArray]:
+    """The rows are nearly centred already, so centring their products loses no digits."""
+    mean = rows.constant @ weighted
+    squares, right = np.linalg.eigh(weighted.T @ weighted - np.outer(mean, mean))
+    kept = np.flatnonzero(squares > 1e-15 * (squares.max(initial=0) + mean @ mean))[::-1]
     return squares[kept], right[:, kept]
 
 
-def _from_axes(scaled: FloatArray, squares: FloatArray, right: FloatArray) -> Basis:
+def _from_axes(
+    weighted: FloatArray, rows: Labelled, squares: FloatArray, right: FloatArray
+) -> Basis:
     singular = np.sqrt(squares)
-    return Basis(scaled @ (right / singular), squares, (right * singular,))
+    left = weighted @ (right / singular)
+    if rows.has_intercept:
+        mean = rows.constant @ left
+        for start in range(0, len(left), 256):  # in place, as the basis may be large
+            left[start : start + 256] -= np.outer(rows.constant[start : start + 256], mean)
+    return Basis(left, squares, (right * singular,))
 
 
 def _on_rows(gram: FloatArray, rows: Labelled) -> Basis:

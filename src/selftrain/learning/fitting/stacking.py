@@ -13,7 +13,7 @@ from selftrain.learning.rows.labelled import Labelled
 N_FOLDS = 10  # More folds would each see a little more, at the cost of one more solve.
 # The evidence is steadier than held-out errors, but trusts each view's prior. A larger share helps
 # the benchmark's sets with weak signals, and hurts its spectra.
-EVIDENCE_SHARE = 0.3
+EVIDENCE_SHARE = 0.4
 # The evidence for a member fades once its held-out error is this many times the least. A lower
 # limit would let the noise in those errors back in.
 CONTRADICTION = 2.5

@@ -9,7 +9,12 @@ import numpy as np
 
 from selftrain.checks import BoolArray
 from selftrain.learning.fitting.members import Candidate, Response, fit_space, responses
-from selftrain.learning.fitting.promoted import PROMOTED, choose_columns, fit_promoted
+from selftrain.learning.fitting.promoted import (
+    PROMOTED,
+    choose_columns,
+    fit_promoted,
+    might_promote,
+)
 from selftrain.learning.fitting.regression import Records
 from selftrain.learning.fitting.space import Space
 from selftrain.learning.fitting.stacking import Stack, stack, weigh_whole
@@ -22,7 +27,7 @@ from selftrain.parallel import run_tasks
 # That takes one more fit for each group.
 MAX_REFITTED_GROUPS = 19
 # Multiplications in one view, above which threads pay, and above which a fit takes seconds.
-_PARALLEL_WORK, _LONG_WORK = 1e7, 1e9
+_PARALLEL_WORK, _LONG_WORK = 5e6, 1e9
 
 
 class Lineup(NamedTuple):
@@ -55,6 +60,9 @@ class Tuner:
     standardised: Space  # Columns are promoted in this one.
     promoted_kernels: tuple[str, ...]
     n_jobs: int
+    # A space of the stack whose scales are nearly those of `standardised`. If no column stands out
+    # in it, the standardised one need never be decomposed.
+    look_alike: Space | None = None
 
     def stacks(self, targets: list[Labelled], lineups: list[Lineup]) -> list[list[Stack]]:
         """For each of some targets that share their rows, a stack for each lineup."""
@@ -89,7 +97,9 @@ class Tuner:
             for space in {self.standardised, *self.spaces.values()}
         }
         spaces = {view: subsets[space] for view, space in self.spaces.items()}
-        tuner = replace(self, spaces=spaces, standardised=subsets[self.standardised])
+        tuner = replace(
+            self, spaces=spaces, standardised=subsets[self.standardised], look_alike=None
+        )
         found = tuner._candidates(others, lineups)
         for rows, candidates, own_stacks in zip(others, found, stacks, strict=True):
             for lineup, whole in zip(lineups, own_stacks, strict=True):
@@ -109,7 +119,9 @@ class Tuner:
 
         def in_standardised() -> Any:
             """The choice of columns and this view's own member need the same basis."""
-            promotions = choose_columns(self.standardised, targets)
+            promotions = []
+            if self.look_alike is None or might_promote(self.look_alike, targets):
+                promotions = choose_columns(self.standardised, targets)
             is_used = self.standardised.view in views
             return promotions, list(
                 fit_space(self.standardised, records, wanted)

@@ -69,7 +69,6 @@ def _checksums(X: FloatArray, starts: IntArray) -> IntArray:
     if not X.size:
         return starts
     with np.errstate(over="ignore"):
-        rows = X.astype(np.float32, order="C")
-    rows += 0  # This turns -0 into 0.
+        rows = np.add(X, 0, dtype=np.float32, order="C")  # Adding 0 turns -0 into 0.
     pairs = zip(rows, starts.tolist(), strict=True)
     return np.array([zlib.crc32(row.data, start) for row, start in pairs], dtype=np.int64)

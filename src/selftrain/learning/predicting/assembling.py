@@ -14,7 +14,7 @@ from selftrain.learning.rows.labelled import Labelled
 
 # A member that is unusually unsure of a row loses weight there. Sharper weighing guards better
 # against one that extrapolates wildly, but also silences good members on rows that are far out.
-SHARPNESS = 0.0
+SHARPNESS = 0.5
 _N_DONORS = 8  # Each costs one more prediction for every row that has a gap.
 
 

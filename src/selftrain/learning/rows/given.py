@@ -11,6 +11,7 @@ from selftrain.learning.rows import replicates
 from selftrain.learning.rows.columns import Columns
 from selftrain.learning.rows.labelled import Labelled, prepare_labelled
 from selftrain.learning.rows.repeats import first_of_each, merge_groups
+from selftrain.learning.rows.spectrum import find_band
 
 MIN_GROUPS = 3  # One is held out, and tuning then needs two.
 _MIN_ROWS_FOR_REPLICATES = 6
@@ -69,7 +70,7 @@ def prepare_for_tuning(
     has_intercept = fit_intercept or _came_centred(rows.distinct)
     groups = _find_groups(rows, given, unlabelled)
     # Numbering groups from the most central outwards makes folds independent of the rows' order.
-    remoteness = np.vecdot(rows.scaled_X, rows.scaled_X)
+    remoteness = rows.distinct.weights * _squared_distances(rows.X, rows.distinct.offset(rows.X))
     outlying = np.bincount(groups, remoteness) / np.bincount(groups, rows.distinct.weights)
     groups = np.argsort(np.argsort(outlying, kind="stable"))[groups]
     rows = replace(rows, groups=groups[rows.X_index], has_intercept=has_intercept)
@@ -83,7 +84,10 @@ def _find_groups(rows: Labelled, given: Given, unlabelled: FloatArray) -> IntArr
     labels = given.labels[first_of_each(owners)]
     order = np.argsort(labels[:, 0], kind="stable")
     new = unlabelled[np.random.default_rng(0).permutation(len(unlabelled))[: replicates.N_PROBES]]
-    forms = list(replicates.likenesses(np.vstack([rows.X, new]) if len(new) else rows.X))
+    has_ties = len(np.unique(labels[:, 0])) < n
+    forms = []
+    if len(new) or has_ties or find_band(rows.X)[1] or replicates.may_have_gaps(rows.X):
+        forms = list(replicates.likenesses(np.vstack([rows.X, new]) if len(new) else rows.X))
     groups: IntArray = np.arange(n)
     for form in forms if n >= _MIN_ROWS_FOR_REPLICATES else []:
         # New rows say which clusters matter. Without them, any clear cluster is held out whole.
@@ -95,6 +99,12 @@ def _find_groups(rows: Labelled, given: Given, unlabelled: FloatArray) -> IntArr
     for form in forms if len(new) else []:
         groups = replicates.as_far_as_new_rows(form[:n], form[n:], groups, order)
     return groups
+
+
+def _squared_distances(X: FloatArray, point: FloatArray) -> FloatArray:
+    step = 1 + 2**16 // max(X.shape[1], 1)  # Blocks that stay in the cache halve the time.
+    differences = (X[start : start + step] - point for start in range(0, len(X), step))
+    return np.concatenate([np.vecdot(block, block) for block in differences])
 
 
 def _with_named_groups(samples: IntArray, named: IntArray) -> IntArray:

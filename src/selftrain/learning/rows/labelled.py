@@ -76,6 +76,10 @@ class Labelled:
         if self.has_intercept:
             values = values - values[0]  # This makes constant columns exactly zero.
             values -= self.offset(values)
+        return self.weighted(values)
+
+    def weighted(self, values: FloatArray) -> FloatArray:
+        """As `scaled`, but not centred. It makes no copy if every weight is 1."""
         return (values.T * self.roots).T if self._is_weighted else values
 
     @cached
@@ -110,8 +114,11 @@ class Labelled:
         """The weighted mean, which the intercept stands for. Zero if there is no intercept."""
         if not self.has_intercept:
             return np.zeros(values.shape[1:])
-        # BLAS would leave its threads spinning.
-        return np.asarray(np.einsum("i,i...", self.weights, values) / self.weights.sum())
+        return np.asarray(np.einsum("i,i...", self._shares, values))  # BLAS's threads would spin.
+
+    @cached
+    def _shares(self) -> FloatArray:
+        return np.asarray(self.weights / self.weights.sum())
 
     def intercept(self, coef: FloatArray) -> FloatArray:
         return np.asarray(self.offset(self.y) - coef @ self.distinct.offset(self.X))

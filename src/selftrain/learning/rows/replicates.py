@@ -14,6 +14,7 @@ from selftrain.learning.rows.scales import standardise
 from selftrain.learning.rows.spectrum import find_band
 
 N_PROBES = 100  # Rows whose distances stand for all. More would catch rarer replicates, slowly.
+_N_GLANCED = 200  # columns; so many show a gap as well as thousands do
 MIN_NEW_ROWS = 10  # Fewer say too little about how far off new rows are.
 _MAX_NEIGHBOURS = 64  # Up to this many scans of one sample are found.
 _LABEL_WINDOW, _TREE_WINDOW = 512, 3000  # Rows compared at a time, which keeps the cost linear.
@@ -107,7 +108,7 @@ def by_gap(X: FloatArray, order: IntArray, *, wide_only: bool) -> IntArray:
     # With very few columns, the distances have gaps by chance.
     needed = (_WIDE_GAP if wide_only else _GAP) ** max(1, 4 / max(X.shape[1], 1))
     clusters: IntArray = np.arange(len(X))
-    if len(X) < 4 or not _may_have_gaps(X):
+    if len(X) < 4 or not may_have_gaps(X):
         return clusters
     for window in _windows(order):
         tree, n = _tree(X[window]), len(window)
@@ -122,9 +123,12 @@ def by_gap(X: FloatArray, order: IntArray, *, wide_only: bool) -> IntArray:
     return np.unique(clusters, return_inverse=True)[1]
 
 
-def _may_have_gaps(X: FloatArray) -> bool:
+def may_have_gaps(X: FloatArray) -> bool:
     """A quick look, which spares most tables the tree: do many rows have a few near neighbours?"""
-    apart = np.sort(distances(X[_probes(len(X))], X))[:, 1 : _MAX_NEIGHBOURS + 2]
+    some = standardise(X[:, :: 1 + X.shape[1] // _N_GLANCED])
+    apart = distances(some[_probes(len(X))[: N_PROBES // 3]], some)
+    last = min(_MAX_NEIGHBOURS + 1, len(X) - 1)
+    apart = np.sort(np.partition(apart, last)[:, : last + 1])[:, 1:]
     return bool((apart[:, 1:] > 1.2 * apart[:, :-1]).any(axis=1).mean() > 0.25)
 
 

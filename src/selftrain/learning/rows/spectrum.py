@@ -9,7 +9,7 @@ MIN_BAND = 24
 # The variance of the difference of neighbouring standardised columns. It is 2 for unrelated ones.
 # A higher limit admits noisier spectra, but also descriptors that happen to be listed by family.
 _MAX_ROUGHNESS = 0.1
-_ROWS_TO_JUDGE = 300  # More rows only cost time.
+_ROWS_TO_JUDGE = 120  # More rows only cost time.
 _N_PROBED = 100  # Pairs of neighbours that are tried first, so as to pass over other data quickly.
 
 

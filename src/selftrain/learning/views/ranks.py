@@ -7,7 +7,7 @@ import numpy as np
 from selftrain.checks import FloatArray
 from selftrain.learning.rows.pool import split_columns
 from selftrain.learning.rows.scales import column_quantiles
-from selftrain.learning.views.view import CURVED, LINEAR, View
+from selftrain.learning.views.view import CURVED, View
 
 _N_QUANTILES = 33  # Each costs a pass over the rows, and finer ranks are lost in a label's noise.
 
@@ -31,4 +31,4 @@ def rank_views(X: FloatArray) -> list[View]:
     quantiles = np.hstack([column_quantiles(X[:, part], shares) for part in split_columns(X)])
     if np.count_nonzero(np.diff(quantiles, axis=0), axis=0).max(initial=0) < 3:
         return []
-    return [View("ranks", (Rank(np.ascontiguousarray(quantiles)),), LINEAR + CURVED)]
+    return [View("ranks", (Rank(np.ascontiguousarray(quantiles)),), CURVED)]

@@ -1,12 +1,14 @@
 """Linear views: the features rescaled, and then filtered as the paper's rounds would filter them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from selftrain.checks import FloatArray
 from selftrain.learning.rows.labelled import Labelled
 from selftrain.learning.rows.pool import Pool
 from selftrain.learning.rows.scales import centre, reciprocals
-from selftrain.learning.views.view import RAW, Filter, Scale, View
+from selftrain.learning.views.view import CURVED, RAW, Filter, Scale, View
 from selftrain.numerics.shrinkage import effective_ridge
 
 # The pool is modelled as this many strong directions on a flat bulk. More would cost time and
@@ -19,6 +21,9 @@ _POWER_STEPS = 5  # Each is one pass over the pool. Only the weakest directions 
 # A direction is filtered only if its variance is this many times what one row adds to it. A lower
 # limit filters more directions, but makes the claimed error too low when the pool is small.
 _TIMES_OWN_VARIANCE = 7
+# This many directions are shrunk, each by its variance over the next one's to this power. At 0.5
+# they would all be equal, which throws away what their strength says about the signal.
+_N_FLATTENED, _FLATTENING = 10, 0.35
 _LIKE_SCALES = 1.5  # Standardising scales that differ by less than this gives the same fit twice.
 # Directions with more values than this are rounded, or they would fill most of the model file.
 _MAX_EXACT_VALUES = 2**19
@@ -46,62 +51,83 @@ def pool_scalings(pool: Pool) -> tuple[View, View]:
     return View("standardised", (Scale(standard),)), View("tail-scaled", (Scale(tail),))
 
 
-def filtered_views(
-    scalings: list[View], pool: Pool, labelled: FloatArray
-) -> tuple[list[View], list[View]]:
-    """For each scaling, the pool's strong directions emphasised as the rounds would, and damped.
+class Directions(NamedTuple):
+    """The pool's strongest directions under one `scaling`, from the weakest of them up."""
 
-    The directions come from power iteration. Starting it from the leading directions of some
-    `labelled` rows makes it independent of any seed and of the order of rows and columns.
+    scaling: View
+    variances: FloatArray
+    directions: FloatArray
+    bulk: float  # the variance in all other directions
+    n_rows: int
+
+    def self_trained(self) -> list[View]:
+        """Emphasised as the rounds would emphasise them. No view, if none stands out."""
+        return self._filtered("self-trained", self._kept() ** N_ROUNDS)
+
+    def damped(self) -> list[View]:
+        """Played down, for a signal that lies in weak directions."""
+        return self._filtered("damped", (1 - self._kept()) ** 0.25)
+
+    def flattened(self) -> View:
+        """The few strongest shrunk towards the next, so that they do not decide every distance."""
+        n_shrunk = min(_N_FLATTENED, len(self.variances) // 3)
+        variances = np.maximum(self._trusted, self._trusted[-1 - n_shrunk :][:1])
+        filtered = self._filtered("flattened", variances**-_FLATTENING)
+        return View("flattened", (filtered or [self.scaling])[0].steps, CURVED)
+
+    @property
+    def _own_variance(self) -> float:
+        """A row inflates its own score on each direction by this much, and a new row does not."""
+        weakest = self.variances[:1].sum()
+        return float((self.bulk + weakest) / max(self.n_rows - len(self.variances), 1))
+
+    @property
+    def _trusted(self) -> FloatArray:
+        """Filtering directions near a row's own variance would flatter the held-out error."""
+        return np.maximum(self.variances, _TIMES_OWN_VARIANCE * self._own_variance)
+
+    def _kept(self) -> FloatArray:
+        """The share of each direction that one round keeps."""
+        if len(self.variances) < 2:
+            return np.full(len(self.variances), 0.5)
+        batch_size = min(BATCH_SIZE, len(self.variances) / 2)
+        # Many weak directions shrink a fit as a ridge of their total variance over n would.
+        tau = effective_ridge(self.variances, batch_size, self.bulk / batch_size)
+        return np.asarray(self._trusted / (self._trusted + tau))
+
+    def _filtered(self, name: str, gains: FloatArray) -> list[View]:
+        """Gains are relative to the weakest direction found, which the rest are taken to be like."""
+        if not (changed := gains != gains[:1]).any():
+            return []
+        inflation = self._own_variance / self._trusted[changed]
+        step = Filter(_rounded(self.directions[:, changed]), gains[changed] / gains[0], inflation)
+        return [View(f"{self.scaling.name}, {name}", (*self.scaling.steps, step))]
+
+
+def find_directions(scalings: list[View], pool: Pool, labelled: FloatArray) -> list[Directions]:
+    """For each scaling, by power iteration.
+
+    It starts from the leading directions of some `labelled` rows, which makes it independent of any
+    seed and of the order of rows and columns.
     """
     scales = [_scales(view, labelled.shape[1]) for view in scalings]
     images = [_leading_directions(centre(labelled)[0] * each) for each in scales]
     edges = np.cumsum([image.shape[1] for image in images])[:-1]
-    for _ in range(_POWER_STEPS):
+    for _ in range(_POWER_STEPS if pool.n_rows > len(labelled) else 1):
         bases = [np.linalg.qr(image).Q for image in images]
         scaled = [each[:, None] * basis for each, basis in zip(scales, bases, strict=True)]
         products = np.hsplit(pool.multiply(np.hstack(scaled)), edges)  # One pass serves all.
         images = [each[:, None] * product for each, product in zip(scales, products, strict=True)]
 
-    self_trained, damped = [], []
+    found = []
     for view, each, basis, image in zip(scalings, scales, bases, images, strict=True):
         variances, rotation = np.linalg.eigh(basis.T @ image)
         real = variances > 1e-12 * variances.max(initial=0)
-        total = pool.variances @ each**2
-        if filters := _filters(variances[real], basis @ rotation[:, real], total, pool.n_rows):
-            self_trained.append(View(f"{view.name}, self-trained", (*view.steps, filters[0])))
-            damped.append(View(f"{view.name}, damped", (*view.steps, filters[1])))
-    return self_trained, damped
-
-
-def _filters(
-    variances: FloatArray, directions: FloatArray, total: float, n_rows: int
-) -> tuple[Filter, Filter] | None:
-    """The emphasising and the damping filter, or None if no direction stands out.
-
-    `variances` ascend, and `total` is the variance in all directions.
-    """
-    if len(variances) < 2:
-        return None
-    batch_size = min(BATCH_SIZE, len(variances) / 2)
-    # Many weak directions shrink a fit as a ridge of their total variance over n would.
-    bulk = max(total - variances.sum(), 0)
-    tau = effective_ridge(variances, batch_size, bulk / batch_size)
-    # A row inflates its own score on each direction by about this much variance, and new rows do
-    # not. Filtering directions near that level would flatter the held-out error.
-    own_variance = (bulk + variances[0]) / max(n_rows - len(variances), 1)
-    variances = np.maximum(variances, _TIMES_OWN_VARIANCE * own_variance)
-    strong = variances > variances[0]
-    if not strong.any():
-        return None
-    kept, lost = variances / (variances + tau), tau / (variances + tau)
-    # Gains are relative to the weakest direction found, which the rest are taken to resemble.
-    emphasis, damping = (kept / kept[0]) ** N_ROUNDS, (lost / lost[0]) ** 0.25
-    directions, inflation = _rounded(directions[:, strong]), own_variance / variances[strong]
-    return (
-        Filter(directions, emphasis[strong], inflation),
-        Filter(directions, damping[strong], inflation),
-    )
+        bulk = max(pool.variances @ each**2 - variances[real].sum(), 0)
+        found.append(
+            Directions(view, variances[real], basis @ rotation[:, real], bulk, pool.n_rows)
+        )
+    return found
 
 
 def _rounded(directions: FloatArray) -> FloatArray:

@@ -27,7 +27,8 @@ class Derivative:
     normalised: bool
 
     def __call__(self, X: FloatArray) -> FloatArray:
-        result = X.copy()
+        result = np.empty(X.shape)
+        result[:, : self.start], result[:, self.stop :] = X[:, : self.start], X[:, self.stop :]
         given, band = X[:, self.start : self.stop], result[:, self.start : self.stop]
         at_each_point, panel = _savitzky_golay(self.order, self.window)
         half = self.window // 2
@@ -63,7 +64,10 @@ def _savitzky_golay(order: int, window: int) -> tuple[FloatArray, FloatArray]:
 
 def _scale_after(step: Derivative, X: FloatArray) -> Scale:
     """Standardises, but does not magnify a stretch that is straight in every row."""
-    band, stds = slice(step.start, step.stop), step(X).std(axis=0)
+    band, derivatives = slice(step.start, step.stop), step(X)
+    derivatives -= derivatives.mean(axis=0)
+    stds = np.sqrt(np.einsum("ij,ij->j", derivatives, derivatives) / len(X))
+    stds[stds < 1e-13 * np.abs(X[0])] = 0  # Beside the band, that is a constant column.
     rounding = 0 if step.normalised else 1e-10 * np.abs(X[0, band]).max()
     least = max(0.01 * np.median(stds[band]), 1e-5 * stds[band].max(), rounding)
     stds[band] = np.maximum(stds[band], least)
@@ -76,11 +80,14 @@ def spectral_views(X: FloatArray) -> list[View]:
     if not stop:
         return []
     # A wider window removes more noise, and blurs more peaks. The second derivative is noisier.
-    steps = {
-        "first derivative": Derivative(start, stop, 1, window=11, normalised=False),
-        "second derivative": Derivative(start, stop, 2, window=21, normalised=False),
-        "second derivative, normalised": Derivative(start, stop, 2, window=15, normalised=True),
-    }
+    first = Derivative(start, stop, order=1, window=11, normalised=False)
+    second = Derivative(start, stop, order=2, window=21, normalised=False)
+    normalised = Derivative(start, stop, order=2, window=15, normalised=True)
     return [
-        View(name, (step, _scale_after(step, X)), LINEAR + CURVED) for name, step in steps.items()
+        View(name, (step, _scale_after(step, X)), kernels)
+        for name, step, kernels in [
+            ("first derivative", first, ("smooth",)),
+            ("second derivative", second, ("smooth",)),
+            ("second derivative, normalised", normalised, LINEAR + CURVED),
+        ]
     ]
