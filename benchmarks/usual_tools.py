@@ -1,7 +1,8 @@
-"""What practitioners use now, each tuned on the labelled rows. Every function returns predictions for `X_test`."""
+"""What practitioners use now, each tuned on the labelled rows. Each predicts `X_test`."""
 
 import warnings
 
+import joblib
 import numpy as np
 from protocol import mse
 from scipy.signal import savgol_filter
@@ -37,7 +38,8 @@ def pls(X, y, X_test):
         lambda rows: savgol_filter(scale(rows, axis=1), 15, 2, deriv=1),
         lambda rows: savgol_filter(scale(rows, axis=1), 15, 2, deriv=2),
     ]
-    errors = np.zeros((len(steps), MAX_COMPONENTS))
+    steps = steps if X.shape[1] >= 15 else steps[:2]
+    errors = np.zeros((len(steps), min(MAX_COMPONENTS, X.shape[1])))
     for index, step in enumerate(steps):
         rows = step(X)
         for train, test in FOLDS.split(y):
@@ -50,7 +52,7 @@ def pls(X, y, X_test):
 
 def _pls_path(X, y, X_test):
     """Predictions with 1, 2, ... components, from one fit."""
-    model = PLSRegression(MAX_COMPONENTS, scale=False).fit(X, y)
+    model = PLSRegression(min(MAX_COMPONENTS, X.shape[1]), scale=False).fit(X, y)
     return y.mean() + np.cumsum(model.transform(X_test) * model.y_loadings_, axis=1)
 
 
@@ -117,6 +119,15 @@ def kennard_stone(X, n_rows):
 USUAL_TOOLS = {"RidgeCV": ridge, "PLS": pls, "forest": forest, "SVM": svm, "lasso": lasso}
 
 
-def usual_errors(X, y, X_test, y_test):
-    with warnings.catch_warnings(action="ignore"):  # the lasso's weakest penalties do not converge
-        return {name: mse(tool(X, y, X_test), y_test) for name, tool in USUAL_TOOLS.items()}
+def usual_errors(X, y, X_test, y_test, cache=None):
+    """Of each tool, and of their mean, which is what an automatic ensemble would give."""
+    path = cache and cache / f"{joblib.hash((X, y, X_test))}.npz"
+    if path and path.exists():
+        predictions = dict(np.load(path))
+    else:
+        with warnings.catch_warnings(action="ignore"):  # The weakest lassos do not converge.
+            predictions = {name: tool(X, y, X_test) for name, tool in USUAL_TOOLS.items()}
+        if path:
+            np.savez(path, **predictions)
+    predictions["their mean"] = np.mean(list(predictions.values()), axis=0)
+    return {name: mse(each, y_test) for name, each in predictions.items()}
