@@ -8,7 +8,7 @@ from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.kernels import Comparison
 from selftrain.learning.rows.labelled import Labelled
 from selftrain.learning.rows.repeats import first_of_each
-from selftrain.learning.rows.replicates import MIN_NEW_ROWS
+from selftrain.learning.rows.replicates import MIN_NEW_ROWS, by_gap
 from selftrain.learning.rows.scales import standardise
 
 # The test compares up to this many rows of each kind. More would cost time, and would raise the
@@ -17,7 +17,9 @@ _MAX_LABELLED, _MAX_UNLABELLED = 100, 160
 # A firm ridge sees labels that were chosen by value, or from the middle of the rows. A slight one
 # sees a faint difference in the mean or the spread, such as that between two instruments.
 _FIRM_RIDGE, _SLIGHT_RIDGE = 1.0, 1e-5
-_N_SHUFFLES = 300  # The real split must beat them all, so about one alarm in 300 is false.
+# The real split must beat them all in one of three ways, so under one fair sample in 130 is called
+# unfair. More shuffles would make that rarer, and miss more unfair ones.
+_N_SHUFFLES = 400
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,14 @@ def is_fair_sample(rows: Labelled, unlabelled: FloatArray) -> bool:
 
     Only features take part, so an unknown covariate raises no alarm.
     """
-    rng = np.random.default_rng(0)
-    one_of_each = rng.permutation(first_of_each(rows.distinct.groups))[:_MAX_LABELLED]
-    others = unlabelled[rng.permutation(len(unlabelled))[:_MAX_UNLABELLED]]
-    if len(others) < MIN_NEW_ROWS or not others.size:
+    if len(unlabelled) < MIN_NEW_ROWS or not unlabelled.size:
         return True
+    rng = np.random.default_rng(0)
+    # Rows of one cluster would give each other's kind away, so each cluster sends one.
+    some = rng.permutation(first_of_each(rows.samples))[: 3 * _MAX_LABELLED]
+    clusters = by_gap(standardise(rows.X[some]), np.arange(len(some)), wide_only=False)
+    one_of_each = some[np.sort(first_of_each(clusters))][:_MAX_LABELLED]
+    others = unlabelled[rng.permutation(len(unlabelled))[:_MAX_UNLABELLED]]
     features, n_labelled = standardise(np.vstack([rows.X[one_of_each], others])), len(one_of_each)
     everything = Comparison.among(features @ features.T)
     kept = _without_twins(everything.distances, n_labelled)
@@ -69,9 +74,7 @@ def is_fair_sample(rows: Labelled, unlabelled: FloatArray) -> bool:
     whitened = np.eye(len(linear)) - linear
     spreads = _precision(np.square(whitened), _FIRM_RIDGE)
     skills = np.array([_skills(precision, splits) for precision in (curved, linear, spreads)])
-    skills -= skills[:, 1:].mean(axis=1, keepdims=True)
-    best = (skills / np.maximum(skills[:, 1:].std(axis=1, keepdims=True), 1e-9)).max(axis=0)
-    return bool(best[0] <= best[1:].max() + 1e-6)
+    return bool((skills[:, 0] <= skills[:, 1:].max(axis=1) + 1e-6).all())
 
 
 def _precision(gram: FloatArray, ridge: float) -> FloatArray:
@@ -93,6 +96,6 @@ def _without_twins(distances: FloatArray, n_labelled: int) -> BoolArray:
     to_earlier = distances.min(
         axis=1, where=np.tri(len(distances), k=-1, dtype=bool), initial=np.inf
     )
-    is_twin = to_earlier < 0.7 * np.quantile(to_earlier[1:n_labelled], 0.1)
+    is_twin = to_earlier < 0.75 * np.quantile(to_earlier[1:n_labelled], 0.1)
     is_twin[:n_labelled] = False
     return np.asarray(~is_twin)

@@ -196,7 +196,7 @@ def _level_scales(
     counts = 1 + np.bincount(level_of_pair, minlength=len(factor.values))
 
     def multiple(total: FloatArray, count: FloatArray) -> FloatArray:
-        return np.asarray(total / count * (stdtrit(np.maximum(count, 3), 0.95) / 1.645) ** 2)
+        return np.asarray(total / count * (stdtrit(np.maximum(count - 3, 2.5), 0.95) / 1.645) ** 2)
 
     multiples = multiple(totals, counts)
     without = multiple(totals[level_of_pair] - by_pair, counts[level_of_pair] - 1)

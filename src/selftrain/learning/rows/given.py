@@ -68,18 +68,18 @@ def prepare_for_tuning(
         X_index=given.X_index,
     )
     has_intercept = fit_intercept or _came_centred(rows.distinct)
-    groups = _find_groups(rows, given, unlabelled)
+    samples, groups = _find_groups(rows, given, unlabelled)
     # Numbering groups from the most central outwards makes folds independent of the rows' order.
     remoteness = rows.distinct.weights * _squared_distances(rows.X, rows.distinct.offset(rows.X))
     outlying = np.bincount(groups, remoteness) / np.bincount(groups, rows.distinct.weights)
     groups = np.argsort(np.argsort(outlying, kind="stable"))[groups]
-    rows = replace(rows, groups=groups[rows.X_index], has_intercept=has_intercept)
+    rows = replace(rows, groups=groups[rows.X_index], has_intercept=has_intercept, samples=samples)
     _refuse_too_few(rows)
     return [rows, *(rows.with_labels(column) for column in given.labels.T[1:])]
 
 
-def _find_groups(rows: Labelled, given: Given, unlabelled: FloatArray) -> IntArray:
-    """The group of each row of ``rows.X``."""
+def _find_groups(rows: Labelled, given: Given, unlabelled: FloatArray) -> tuple[IntArray, IntArray]:
+    """The sample of each row of ``rows.X``, and its group, which may join several samples."""
     n, owners = len(rows.X), rows.X_index[rows.given_index]
     labels = given.labels[first_of_each(owners)]
     order = np.argsort(labels[:, 0], kind="stable")
@@ -96,9 +96,10 @@ def _find_groups(rows: Labelled, given: Given, unlabelled: FloatArray) -> IntArr
         groups = merge_groups(groups, replicates.by_gap(form[:n], order, wide_only=knows_new_rows))
     if given.groups is not None:
         groups = _with_named_groups(groups[owners], given.groups)[first_of_each(owners)]
+    samples = groups
     for form in forms if len(new) else []:
         groups = replicates.as_far_as_new_rows(form[:n], form[n:], groups, order)
-    return groups
+    return samples, groups
 
 
 def _squared_distances(X: FloatArray, point: FloatArray) -> FloatArray:

@@ -35,6 +35,8 @@ class Labelled:
     given_index: IntArray  # the row into which each given row was merged
     given_y: FloatArray
     given_weights: FloatArray
+    # It numbers the rows of X as the groups did before any were merged to match the new rows.
+    samples: IntArray
 
     @cached
     def n_groups(self) -> int:
@@ -174,6 +176,7 @@ class Labelled:
             weights=weights,
             groups=self.groups[first_of_each(index)],
             given_index=index[self.given_index],
+            samples=self.samples[self.X_index[first_of_each(index)]],
         )
 
     def without_groups(self, is_left_out: BoolArray) -> "Labelled":
@@ -192,6 +195,7 @@ class Labelled:
             given_index=(np.cumsum(kept) - 1)[self.given_index[given]],
             given_y=self.given_y[given],
             given_weights=self.given_weights[given],
+            samples=self.samples[used],
         )
 
     def merge_given(self, values: FloatArray) -> FloatArray:
@@ -259,6 +263,7 @@ def prepare_labelled(
         given_index=index,
         given_y=given_y,
         given_weights=weights,
+        samples=groups[first_of_each(repeats)],
     )
 
 

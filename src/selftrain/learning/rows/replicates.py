@@ -21,9 +21,9 @@ _LABEL_WINDOW, _TREE_WINDOW = 512, 3000  # Rows compared at a time, which keeps 
 # Equal labels are a sign only if the target has this many values, and if near rows share one this
 # many times as often as chance would have it. Lower limits would take scores for replicates.
 _MIN_DISTINCT_LABELS, _TIMES_CHANCE = 12, 4
-# The height of one merge of the tree over that of the merge before it. Real sets without replicates
-# reach about 1.35, and replicates with 60% noise start near 1.7. Only repeated scans reach 4.
-_GAP, _WIDE_GAP = 1.5, 4.0
+# A gap is the distance between clusters over that within them. Real sets without replicates stay
+# below the first limit, and replicates with 60% noise pass it. Only repeated scans reach the second.
+_GAP, _WIDE_GAP = 1.4, 4.0
 # With fewer clusters, each is more likely a kind of sample that new rows share, and holding it out
 # would overstate the error. So is a cluster of many rows.
 _MIN_CLUSTERS, _MAX_SCANS = 10, 16
@@ -117,10 +117,22 @@ def by_gap(X: FloatArray, order: IntArray, *, wide_only: bool) -> IntArray:
         n_left = n - 1 - np.arange(n - 2)
         is_scans = (n_left >= 3) & (n_left * _MAX_SCANS >= n) & (ratios > _WIDE_GAP)
         is_allowed = (n_left <= 0.75 * n) & ((n_left >= _MIN_CLUSTERS) | is_scans)
-        if (ratios * is_allowed).max() > needed:
-            cut = _cut(tree, below[np.argmax(ratios * is_allowed)])
+        best = int(np.argmax(ratios * is_allowed))
+        cut = _cut(tree, below[best])
+        # Noisy clusters differ in size, which blurs the step between their heights and the rest.
+        gap = ratios[best] if wide_only else max(ratios[best], _separation(X[window], cut))
+        if is_allowed[best] and gap > needed:
             clusters[window] = clusters.max() + 1 + cut
     return np.unique(clusters, return_inverse=True)[1]
+
+
+def _separation(X: FloatArray, clusters: IntArray) -> float:
+    """For a typical row, the distance to another cluster over that across its own."""
+    probes = _probes(len(X))
+    apart, is_own = distances(X[probes], X), clusters[probes, None] == clusters
+    across = apart.max(axis=1, where=is_own, initial=0)
+    beyond = apart.min(axis=1, where=~is_own, initial=np.inf)
+    return float(np.median(np.divide(beyond, across, out=np.zeros(len(probes)), where=across > 0)))
 
 
 def may_have_gaps(X: FloatArray) -> bool:
