@@ -29,10 +29,10 @@ GAUSSIAN = {
 }
 # The file, the target's column, and the column of the trait that has more labels.
 TRAIT_PAIRS = {
-    "wheat E2, from E3": ("wheat", 1, 2),
+    "wheat E2, from E3": ("wheat", 0, 1),
     "soil carbon, from nitrogen": ("soil", 0, 1),
     "soil CEC, from carbon": ("soil", 2, 0),
-    "wheat E1, from the unrelated E2": ("wheat", 0, 1),
+    "wheat E1, from the unrelated E2": ("wheat", 3, 0),
 }
 SIZES = (50, 100, 200)  # of the usual tools' labels, when they try to match 50 of ours
 
@@ -183,10 +183,12 @@ def score_trait(data, index, options):
     helped = fit_with_trait(X, Y, pool, n)
     alone = estimators()["default"].fit(X[:n], Y[:n, 0], unlabelled=np.vstack([X[n:], pool]))
     error = mse(helped.predict(X_test)[:, 0], Y_test[:, 0])
+    error_alone = mse(alone.predict(X_test), Y_test[:, 0])
     lower, upper = helped.predict_interval(X_test)[:, 0].T
     return {
-        "with / alone": error / mse(alone.predict(X_test), Y_test[:, 0]),
+        "with / alone": error / error_alone,
         "claimed / true": helped.error_[0].mse / error,
+        "claimed / true, alone": alone.error_.mse / error_alone,
         "90% cover": np.mean((lower <= Y_test[:, 0]) & (Y_test[:, 0] <= upper)),
         "says helped": bool(helped.error_[0].helped_by),
     }

@@ -71,6 +71,9 @@ class Model:
         reaches = np.array([target.calibration.quantiles.at(coverage) for target in self.targets])
         is_finite = np.isfinite(reaches)
         distances = _widths(forecast)[..., None] * np.where(is_finite, reaches, 0)
+        for index, target in enumerate(self.targets):
+            tilts = target.calibration.profile.tilts(forecast.predictions[:, index])
+            distances[:, index] *= tilts[:, None] ** [-1, 1]
         ends = forecast.predictions[..., None] + np.where(is_finite, distances, np.inf) * [-1, 1]
         return np.asarray(np.clip(ends, self.bounds[:, :1], self.bounds[:, 1:]))
 

@@ -33,8 +33,7 @@ def migrate_target(old: dict[str, Any], scores: FloatArray, n_groups: int) -> di
         "bounds": [None, None],
         "error": error,
         "intervals": {
-            "knots": [0.0],
-            "trend": 0.0,
+            "profile": {"knots": [0.0], "below": [0.0], "above": [0.0]},
             "levels": [],
             "quantiles": {"coverages": coverages, "below": reaches, "above": reaches},
             "spread": math.sqrt(np.mean(np.square(scores))),

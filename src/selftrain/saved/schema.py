@@ -14,6 +14,7 @@ from selftrain.learning.judging.familiarity import Familiarity
 from selftrain.learning.judging.fingerprints import Fingerprints
 from selftrain.learning.judging.intervals import Calibration, LevelScales, Quantiles
 from selftrain.learning.judging.measures import Measures
+from selftrain.learning.judging.profile import Profile
 from selftrain.learning.kernels import SQUARED_LENGTHS
 from selftrain.learning.model import Model, Target
 from selftrain.learning.predicting.kernel import Blend, KernelPredictor, Part
@@ -116,8 +117,7 @@ _TARGET = record(
     error=_ERROR,
     intervals=record(
         Calibration,
-        knots=FLOATS,
-        trend=NUMBER,
+        profile=record(Profile, knots=FLOATS, below=FLOATS, above=FLOATS),
         levels=list_of(_LEVEL_SCALES),
         quantiles=record(Quantiles, coverages=FLOATS, below=FLOATS, above=FLOATS),
         spread=NUMBER,

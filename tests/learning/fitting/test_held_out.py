@@ -18,7 +18,7 @@ from selftrain.learning.fitting.space import Enlarged, Space
 from selftrain.learning.rows import labelled
 from selftrain.learning.rows.labelled import prepare_labelled
 from selftrain.learning.rows.pool import Pool
-from selftrain.learning.views.scaled import filtered_views
+from selftrain.learning.views.scaled import find_directions
 from selftrain.learning.views.view import Scale, View
 
 VIEW = View("plain", kernels=("linear", "smooth", "local"))
@@ -171,7 +171,7 @@ def test_stacking_weights_are_chosen_without_the_held_out_rows(rng):
         ).x
         losses = np.square(residuals).sum(axis=0)
         by_evidence = (
-            0.3 * softmax(np.array(evidence) / 3) * np.minimum(2.5 * losses.min() / losses, 1) ** 2
+            0.4 * softmax(np.array(evidence) / 3) * np.minimum(2.5 * losses.min() / losses, 1) ** 2
         )
         kept = np.maximum((1 - by_evidence.sum()) * best + by_evidence - 0.005, 0)
         return kept / kept.sum()
@@ -280,7 +280,7 @@ def test_a_filter_learnt_from_the_labelled_rows_does_not_flatter_them(rng):
         rows = prepare_labelled(
             X[:100], X[:100] @ problem.coef + 0.3 * rng.normal(size=100), fit_intercept=True
         )
-        (view,) = filtered_views([View("plain")], Pool([X], X[0], borrowed=True), rows.X)[0]
+        (view,) = find_directions([View("plain")], Pool.of(X), rows.X)[0].self_trained()
         ((member, space, held_out, _),) = fit_in(space_of(view, rows), rows)
         coef = view.pull_back(space.sum_of_rows(member.coef))
         true = 0.3**2 + problem.risk(coef) + (member.intercept - rows.X.mean(axis=0) @ coef) ** 2

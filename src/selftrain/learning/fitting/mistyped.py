@@ -12,10 +12,10 @@ from selftrain.learning.rows.labelled import Labelled
 # A residual over this many scales is suspect. A lower limit catches smaller slips, but costs clean
 # data the real labels in their tails. `make accuracy ONLY=typos` shows both sides.
 _LIMIT = 8.0
-# The limit grows by this many times the deviation that the model did predict, and again if the
-# labels' tail is over this many times as long as their other side. Lower values would take the real
-# tails of the benchmark's soil and protein sets for slips, and higher ones would miss slips there.
-_AMPLIFIED, _LONG_TAIL = 6.0, 5.0
+# The limit grows by this many times the deviation that the model did predict. It is out of reach of
+# all but gross slips if the labels' tail is this many times as long as their other side. Lower
+# values would take the real tails of the benchmark's soil and protein sets for slips.
+_AMPLIFIED, _LONG_TAIL = 6.0, 6.0
 _MAX_REFITS = 3  # A gross slip hides smaller ones until it is mended.
 _MIN_GROUPS = 8  # With fewer, the scale itself is too uncertain.
 _NORMAL_MEDIAN, _NORMAL_90TH = 0.674, 1.645  # of the size of a standard normal variable
@@ -63,12 +63,13 @@ def _find_suspects(
     ordered, n_outer = np.sort(labels), max(round(0.06 * len(labels)), 1)
     low, middle, high = ordered[[n_outer, len(labels) // 2, -1 - n_outer]]
     is_above = labels > predictions
-    # A real extreme is mostly a row that the model saw was high, but not how high.
-    seen = np.maximum(np.where(is_above, predictions - middle, middle - predictions), 0)
-    # Where most labels crowd at one end, a rare one far from it is what the user is looking for.
     own_side = np.where(is_above, high - middle, middle - low)
     skew = own_side / np.maximum(high - low - own_side, 1e-9 * own_side + 1e-300)
-    limits = (_LIMIT * scales + _AMPLIFIED * seen) * np.maximum(skew / _LONG_TAIL, 1) ** 2
+    # In a long tail, a real extreme is mostly a row that the model saw was high, but not how high.
+    seen = np.maximum(np.where(is_above, predictions - middle, middle - predictions), 0)
+    limits = _LIMIT * scales + _AMPLIFIED * np.clip(skew - 1, 0, 1) * seen
+    # Where most labels crowd at one end, a rare one far from it is what the user is looking for.
+    limits = np.where(skew >= _LONG_TAIL, np.maximum(limits, 100 * own_side), limits)
     # If the prediction is the wild one, the row's features are at fault, and not its label.
     is_wild = np.abs(predictions - np.clip(predictions, ordered[0], ordered[-1])) > sizes / 2
     # A value that many rows have, such as a class's number, is no slip of the finger.

@@ -6,21 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from selftrain.checks import FloatArray, IntArray, check_number
-from selftrain.learning.fitting.penalties import softmax
 from selftrain.learning.judging.levels import Factor
-from selftrain.learning.rows.labelled import sum_by
+from selftrain.learning.judging.profile import Profile, conformal_quantile, fit_profile
 
-# The prior standard deviation of the trend. A wider prior follows a growing error with fewer
-# labels, but lets chance narrow the intervals at one end.
-_TREND_PRIOR = 0.7
-# Knots say where a prediction ranks. Each is the mean of three or more, so none gives a label away.
-_N_KNOTS = 9
 # With this many groups, each end of an interval rests half on its own tail and half on both.
 # One tail alone is noisy, but both together miss a lopsided error.
 _GROUPS_FOR_TAILS = 30
-# The scales of the variances are fitted to the same residuals that they then divide, which flatters
-# the scores by about this many parts in the number of groups.
-_OPTIMISM = 1.5
+# The variances' scales are fitted to the very residuals that they then divide. That flatters the
+# scores by about this much over the square of the number of rows: by 18% with nine.
+_OPTIMISM = 15
 _COVERAGES = np.concatenate([np.arange(0, 0.99, 0.01), [0.99, 0.995, 0.998, 0.999, 0.9999]])
 
 
@@ -49,16 +43,12 @@ def quantiles_of(scores: FloatArray, n_groups: int) -> Quantiles:
     """What a new row's signed score stays within. n rows bound up to n / (n + 1) of new ones."""
     n = len(scores)
     coverages = np.append(_COVERAGES[n / (n + 1) > _COVERAGES], n / (n + 1))
-
-    def quantile(values: FloatArray, shares: FloatArray) -> FloatArray:
-        # A new row is equally likely to take any of n + 1 ranks.
-        return np.asarray(np.interp(shares * (n + 1), np.arange(1, n + 1), np.sort(values)))
-
-    both, each_end = quantile(np.abs(scores), coverages), (1 + coverages) / 2
+    both, each_end = conformal_quantile(np.abs(scores), coverages), (1 + coverages) / 2
     own_share = n_groups / (n_groups + _GROUPS_FOR_TAILS) if n >= 19 else 0.0
-    widening = _widening(each_end, n_groups, n) * (1 + _OPTIMISM / n_groups)
+    widening = _widening(each_end, n_groups, n) * (1 + _OPTIMISM / max(n, 9) ** 2)
     below, above = (
-        widening * np.maximum((1 - own_share) * both + own_share * quantile(side, each_end), 0)
+        widening
+        * np.maximum((1 - own_share) * both + own_share * conformal_quantile(side, each_end), 0)
         for side in (-scores, scores)
     )
     return Quantiles(coverages, below, above)
@@ -106,21 +96,17 @@ class LevelScales:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The standard deviation is multiplied by ``exp(trend u)``, and by each covariate's own scale.
+    """It adjusts a predictor's variances to the level of the prediction, and of each covariate."""
 
-    u runs from -1 to 1 along `knots`, which are spread over the held-out predictions.
-    """
-
-    knots: FloatArray
-    trend: float
+    profile: Profile
     levels: list[LevelScales]
     quantiles: Quantiles
-    spread: float  # the root mean square of the held-out residuals, in standard deviations
+    spread: float  # It makes the mean variance of the held-out rows equal their mean square error.
 
     def variances(
         self, variances: FloatArray, predictions: FloatArray, X: FloatArray
     ) -> FloatArray:
-        variances = variances * np.exp(2 * self.trend * _ranks(predictions, self.knots))
+        variances = variances * self.profile.sizes(predictions) ** 2
         for scales in self.levels:
             variances *= scales.of(X)
         return np.asarray(variances)
@@ -147,33 +133,12 @@ def calibrate(
         scales, without_own = _level_scales(scores / np.sqrt(multiples), groups, factor)
         levels.append(scales)
         multiples, fair = multiples * scales.multiples[factor.numbers], fair * without_own
-    parts = np.array_split(np.sort(predictions), np.clip(len(predictions) // 3, 1, _N_KNOTS))
-    knots = np.array([part.mean() for part in parts])
-    ranks = _ranks(predictions, knots)
-    trend, trends_without = _trends(scores / np.sqrt(multiples), ranks, groups)
-    scores = scores / np.sqrt(fair) * np.exp(-trends_without * ranks)
-    spread = float(np.sqrt(np.mean(np.square(scores))))
-    calibration = Calibration(knots, trend, levels, quantiles_of(scores, n_groups), spread)
-    return calibration, variances * multiples * np.exp(2 * trend * ranks)
-
-
-def _ranks(predictions: FloatArray, knots: FloatArray) -> FloatArray:
-    return np.asarray(np.interp(predictions, knots, np.linspace(-1, 1, len(knots))))
-
-
-def _trends(scores: FloatArray, ranks: FloatArray, groups: IntArray) -> tuple[float, FloatArray]:
-    """The expected trend, and that for each row without its group.
-
-    Laplace's law stands for the scores, so that no outlier decides it.
-    """
-    trends, n_groups = np.linspace(-2.5, 2.5, 41), int(groups.max()) + 1
-    by_group = sum_by(groups, np.abs(scores)[:, None] * np.exp(-np.outer(ranks, trends)))
-    sizes = np.maximum(by_group.sum(axis=0) - np.vstack([0 * trends, by_group]), 1e-300)
-    n_rows = len(ranks) - np.append(0, np.bincount(groups))
-    mean_ranks = (ranks.sum() - np.append(0, np.bincount(groups, ranks))) / np.maximum(n_rows, 1)
-    losses = (n_groups - 1) * (np.log(sizes) + np.outer(mean_ranks, trends))
-    expected = softmax(-losses - trends**2 / (2 * _TREND_PRIOR**2)) @ trends
-    return float(expected[0]), expected[1:][groups]
+    profile, fair_scores = fit_profile(scores / np.sqrt(fair), predictions, groups)
+    quantiles = quantiles_of(fair_scores, n_groups)
+    profile = profile.with_safe_ends(scores / np.sqrt(fair), predictions, quantiles.at(0.9))
+    variances = variances * multiples * profile.sizes(predictions) ** 2
+    spread = math.sqrt(np.sum(np.square(residuals)) / (variances.sum() or 1.0))
+    return Calibration(profile, levels, quantiles, spread), variances
 
 
 def _level_scales(
@@ -182,7 +147,8 @@ def _level_scales(
     """Each level's mean square, and each row's multiple if its own group had been left out.
 
     The other levels count for one group, so five labels are enough to outweigh them. A scale from
-    few groups is uncertain, so it is widened as Student's t is.
+    few groups is uncertain, so it is widened as Student's t is. Its degrees of freedom allow for the
+    level's own offset, and for the long tails that a new site's errors tend to have.
     """
     from scipy.special import stdtrit
 

@@ -23,10 +23,13 @@ _LABEL_WINDOW, _TREE_WINDOW = 512, 3000  # Rows compared at a time, which keeps 
 _MIN_DISTINCT_LABELS, _TIMES_CHANCE = 12, 4
 # A gap is the distance between clusters over that within them. Real sets without replicates stay
 # below the first limit, and replicates with 60% noise pass it. Only repeated scans reach the second.
-_GAP, _WIDE_GAP = 1.4, 4.0
+_GAP, _WIDE_GAP = 1.35, 4.0
 # With fewer clusters, each is more likely a kind of sample that new rows share, and holding it out
 # would overstate the error. So is a cluster of many rows.
 _MIN_CLUSTERS, _MAX_SCANS = 10, 16
+_MAX_SIZE_RATIO = (
+    3  # of the largest cluster to the mean; labs scan their samples about equally often
+)
 _Z_FARTHER = 3.09  # A one-sided test at 0.001, so that random splits are nearly never cut.
 
 
@@ -116,7 +119,10 @@ def by_gap(X: FloatArray, order: IntArray, *, wide_only: bool) -> IntArray:
         ratios = np.divide(above, below, out=np.zeros(n - 2), where=below > 0)
         n_left = n - 1 - np.arange(n - 2)
         is_scans = (n_left >= 3) & (n_left * _MAX_SCANS >= n) & (ratios > _WIDE_GAP)
-        is_allowed = (n_left <= 0.75 * n) & ((n_left >= _MIN_CLUSTERS) | is_scans)
+        # A few outliers beside one great cluster make a gap too, but are no replicates.
+        largest = np.maximum.accumulate(tree[:-1, 3])
+        is_even = (n_left >= _MIN_CLUSTERS) & (largest <= _MAX_SIZE_RATIO * n / n_left)
+        is_allowed = (n_left <= 0.75 * n) & (is_even | (is_scans & (largest <= n / 2)))
         best = int(np.argmax(ratios * is_allowed))
         cut = _cut(tree, below[best])
         # Noisy clusters differ in size, which blurs the step between their heights and the rest.
@@ -127,10 +133,10 @@ def by_gap(X: FloatArray, order: IntArray, *, wide_only: bool) -> IntArray:
 
 
 def _separation(X: FloatArray, clusters: IntArray) -> float:
-    """For a typical row, the distance to another cluster over that across its own."""
+    """For a typical row, the distance to another cluster over the mean one within its own."""
     probes = _probes(len(X))
     apart, is_own = distances(X[probes], X), clusters[probes, None] == clusters
-    across = apart.max(axis=1, where=is_own, initial=0)
+    across = apart.sum(axis=1, where=is_own) / np.maximum(is_own.sum(axis=1) - 1, 1)
     beyond = apart.min(axis=1, where=~is_own, initial=np.inf)
     return float(np.median(np.divide(beyond, across, out=np.zeros(len(probes)), where=across > 0)))
 
