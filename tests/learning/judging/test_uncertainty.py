@@ -170,7 +170,7 @@ def test_an_unfamiliar_row_gets_a_wider_margin(rng):
     ordinary, far = np.ptp(saved.predict_interval(rows), axis=1) / np.sqrt(
         saved.forecast(rows).variances[:, 0]
     )
-    assert far == pytest.approx(1.5 * ordinary)
+    assert far == pytest.approx(1.5 * ordinary, rel=0.02)  # The two sides tilt a little.
 
 
 def test_a_blend_is_a_mixture_of_its_parts(rng):

@@ -60,6 +60,7 @@ def test_a_column_that_was_empty_may_hold_anything_later(table):
 
 @pytest.mark.parametrize("value", [1e35, -1e300, np.inf])
 @pytest.mark.parametrize("row", [3, 70], ids=["labelled", "unlabelled"])
+@pytest.mark.filterwarnings("ignore:.*look mistyped")  # Its label no longer fits its features.
 def test_an_extreme_value_harms_no_prediction(value, row, rng):
     X = rng.normal(size=(100, 5))
     y = X.sum(axis=1) + 0.1 * rng.normal(size=100)

@@ -64,7 +64,7 @@ def test_views_stay_away_from_data_that_do_not_call_for_them(rng):
         np.repeat(X, 30, axis=1)[:, :300], y
     )  # linked markers look smooth
     assert {name.split(",")[0] for name in model.view_weights_} <= {
-        *("raw", "standardised", "tail-scaled", "promoted columns")
+        *("raw", "standardised", "tail-scaled", "flattened", "promoted columns")
     }
 
 

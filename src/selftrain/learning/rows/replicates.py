@@ -108,8 +108,11 @@ def by_gap(X: FloatArray, order: IntArray, *, wide_only: bool) -> IntArray:
 
     Too many rows for one tree are taken in runs of `order`, which should put like rows together.
     """
-    # With very few columns, the distances have gaps by chance.
-    needed = (_WIDE_GAP if wide_only else _GAP) ** max(1, 4 / max(X.shape[1], 1))
+    # The fewer the columns, the wider the gaps that the distances have by chance.
+    n_columns = max(X.shape[1], 1)
+    needed = _WIDE_GAP ** max(1, 4 / n_columns)
+    if not wide_only:
+        needed = min(needed, _GAP ** max(1, 16 / n_columns))
     clusters: IntArray = np.arange(len(X))
     if len(X) < 4 or not may_have_gaps(X):
         return clusters
