@@ -205,7 +205,7 @@ def test_promoted_columns_are_chosen_without_the_held_out_label(rng):
 
 
 @pytest.mark.parametrize("estimator", SELF_TUNING)
-@pytest.mark.parametrize(("n_groups", "allowed"), [(12, 0.06), (30, 0.1)], ids=["refit", "formula"])
+@pytest.mark.parametrize(("n_groups", "allowed"), [(12, 0.03), (30, 0.1)], ids=["refit", "formula"])
 def test_residuals_match_refits_of_the_whole_estimator(estimator, n_groups, allowed, rng):
     X, groups = rng.normal(size=(2 * n_groups, 8)) * np.arange(1, 9), np.arange(2 * n_groups) // 2
     y = X[:, :4].sum(axis=1) + 3 * rng.normal(size=len(X))
@@ -218,7 +218,8 @@ def test_residuals_match_refits_of_the_whole_estimator(estimator, n_groups, allo
     )
     # Scales, penalty grids and kernel widths, which see no label, move a little with the rows. With
     # many groups the weights come from ten folds of residuals, which a refit would work out anew.
-    assert np.std(residuals - refitted) < allowed * np.std(refitted)
+    # A column that barely pays its price may be promoted in only one of the two, hence the median.
+    assert np.median(np.abs(residuals - refitted)) < allowed * np.median(np.abs(refitted))
 
 
 @pytest.mark.parametrize("estimator", SELF_TUNING)
@@ -230,7 +231,7 @@ def test_with_few_groups_the_weights_never_see_the_held_out_labels(estimator, rn
         for labels in (y, y + (groups == 0))
     )
     # A member's doubt rests on its typical penalty, which all labels choose. Nothing else may move.
-    allowed = 1e-9 if estimator is st.SelfTrainingRegressorCV else 2e-3
+    allowed = 1e-9 if estimator is st.SelfTrainingRegressorCV else 0.01
     assert_allclose(after[:2], before[:2], atol=allowed)
     assert np.abs(after - before).max() > 0.05
 

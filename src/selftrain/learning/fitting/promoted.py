@@ -53,7 +53,7 @@ def fit_promoted(
     for index, choices in zip(promoted, zip(*by_fold, strict=True), strict=True):
         distinct = {each.scales.tobytes(): each.scales for each in (promotions[index], *choices)}
         tasks = [
-            partial(_fit, base, records, targets[index], each, kernels)
+            partial(fit_enlarged, base, records, targets[index], each, kernels)
             for each in distinct.values()
         ]
         fits = dict(zip(distinct, run_tasks(tasks, n_jobs=n_jobs), strict=True))
@@ -77,7 +77,7 @@ def _without(base: Space, targets: list[Labelled], fold: BoolArray) -> list[Prom
     return choose_columns(base.subset(others[0].distinct, ~fold[base.rows.groups]), others)
 
 
-def _fit(
+def fit_enlarged(
     base: Space, records: Records, rows: Labelled, scales: FloatArray, kernels: tuple[str, ...]
 ) -> list[Candidate]:
     space = Enlarged(PROMOTED, base, scales, kernels)

@@ -16,6 +16,7 @@ from selftrain.learning.views.view import Scale, Step, View, apply
 # With more rows, the bases of all the views would take several times the memory of one. They are
 # then made again in the rare case that they are needed again.
 _MAX_ROWS_TO_KEEP = 1000
+_ALL = slice(None)
 
 
 class Design(NamedTuple):
@@ -45,10 +46,11 @@ class Space:
         self.is_wide = rows.n_free <= transformed.shape[1]
         self._designs: dict[str, Design] = {}
 
-    def features(self) -> FloatArray:
+    def features(self, rows: IntArray | slice = _ALL) -> FloatArray:
         """They are not stored: that would save one pass over the rows, and cost a copy of them."""
-        kept = self._transformed if self._kept is None else self._transformed[self._kept]
-        return self.view.rescale(kept)
+        return self.view.rescale(
+            self._transformed[rows if self._kept is None else self._kept[rows]]
+        )
 
     @cached
     def gram(self) -> FloatArray:
@@ -143,7 +145,7 @@ class Enlarged(Space):
     def __init__(self, name: str, base: Space, scales: FloatArray, kernels: tuple[str, ...]):
         view = View(name, (*base.view.steps, Scale(scales)), kernels)
         super().__init__(view, base.rows, base._transformed, base._kept)
-        self._base, self._scales = base, scales
+        self._base, self.scales = base, scales
         columns = np.flatnonzero(scales != 1)
         kept = slice(None) if base._kept is None else base._kept
         base_scales = base.view.rescale(np.ones(len(scales)))[columns]
@@ -157,9 +159,9 @@ class Enlarged(Space):
     def _linear(self) -> Design:
         on_features, unit, basis, means, _ = self._base.design("linear")
         if on_features:
-            means = means * self._scales
+            means = means * self.scales
             *first, last = basis.to_coef
-            basis = basis._replace(to_coef=(*first, self._scales[:, None] * last))
+            basis = basis._replace(to_coef=(*first, self.scales[:, None] * last))
         else:
             means = self.rows.offset(self.gram)
         return Design(on_features, unit, basis, means, self.rows.scaled(self._added))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from selftrain.checks import FloatArray
+from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.fitting.members import Candidate
 from selftrain.learning.fitting.penalties import TEMPERATURE, softmax
 from selftrain.learning.rows.labelled import Labelled
@@ -39,8 +39,19 @@ class Stack(NamedTuple):
 
     @property
     def named_weights(self) -> dict[str, float]:
-        names = [candidate.member.name for candidate in self.candidates]
-        return dict(zip(names, self.weights.tolist(), strict=True))
+        named = dict.fromkeys([candidate.member.name for candidate in self.candidates], 0.0)
+        for candidate, weight in zip(self.candidates, self.weights.tolist(), strict=True):
+            named[candidate.member.name] += weight
+        return named
+
+    def weighed_in(self, held: BoolArray, chosen: list[Candidate], weights: FloatArray) -> "Stack":
+        """With these weights for the `held` rows. A new candidate gets no weight elsewhere."""
+        places = {each.member: at for at, each in enumerate(self.candidates)}
+        new = [each for each in chosen if each.member not in places]
+        places |= {each.member: len(places) + at for at, each in enumerate(new)}
+        without = np.hstack([self.weights_without, np.zeros((len(held), len(new)))])
+        without[np.flatnonzero(held)[:, None], [places[each.member] for each in chosen]] = weights
+        return Stack(self.candidates + new, np.append(self.weights, np.zeros(len(new))), without)
 
 
 def stack(rows: Labelled, candidates: list[Candidate], *, use_evidence: bool) -> Stack:

@@ -1,23 +1,25 @@
 """Fitting every member in a set of views, and stacking them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from selftrain.checks import BoolArray
-from selftrain.learning.fitting.members import Candidate, Response, fit_space, responses
+from selftrain.learning.fitting.members import Candidate, Member, Response, fit_space, responses
 from selftrain.learning.fitting.promoted import (
     PROMOTED,
     choose_columns,
+    fit_enlarged,
     fit_promoted,
     might_promote,
 )
 from selftrain.learning.fitting.regression import Records
-from selftrain.learning.fitting.space import Space
+from selftrain.learning.fitting.space import Enlarged, Space
 from selftrain.learning.fitting.stacking import Stack, stack, weigh_whole
+from selftrain.learning.kernels import Comparison
 from selftrain.learning.rows.labelled import MAX_REFERENCE_ROWS, Labelled
 from selftrain.learning.views.view import View
 from selftrain.parallel import run_tasks
@@ -78,38 +80,54 @@ class Tuner:
                     made.append(stack(target, chosen, use_evidence=lineup.is_flexible))
             stacks.append(made)
         if rows.n_groups <= MAX_REFITTED_GROUPS and len(rows.y) <= MAX_REFERENCE_ROWS:
-            for fold in rows.folds(rows.n_groups):
-                self._weigh_without(fold, targets, lineups, stacks)
+            return self._with_real_refits(targets, lineups, stacks)
         return stacks
 
-    def _weigh_without(
-        self,
-        fold: BoolArray,
-        targets: list[Labelled],
-        lineups: list[Lineup],
-        stacks: list[list[Stack]],
-    ) -> None:
-        """Set the fold's rows of each stack's `weights_without`, from a fit that never saw them."""
-        others = [target.without_groups(fold) for target in targets]
+    def _with_real_refits(
+        self, targets: list[Labelled], lineups: list[Lineup], stacks: list[list[Stack]]
+    ) -> list[list[Stack]]:
+        """Each group's held-out predictions and weights come from members fitted without it."""
+        rows, records = targets[0], Records.of(targets[0])
+        stacks = [
+            [each._replace(weights_without=0 * each.weights_without) for each in own]
+            for own in stacks
+        ]
+        promoted: dict[tuple[int, bytes], list[Candidate]] = {}
+
+        def on_all_rows(index: int, candidate: Candidate, whole: Stack) -> Candidate | None:
+            """The same member in the fit to all rows, if it is there."""
+            view, twins = candidate.member.view, whole.candidates
+            if isinstance(candidate.space, Enlarged):  # Its columns may not be those of the whole.
+                scales = candidate.space.scales
+                if (key := (index, scales.tobytes())) not in promoted:
+                    promoted[key] = fit_enlarged(
+                        self.standardised, records, targets[index], scales, view.kernels
+                    )
+                twins = promoted[key]
+            return next((each for each in twins if each.member.name == candidate.member.name), None)
+
+        for fold in rows.folds(rows.n_groups):
+            others = [target.without_groups(fold) for target in targets]
+            found = self._subset(others[0], fold)._candidates(others, lineups)
+            for index, at in np.ndindex(len(targets), len(lineups)):
+                whole, lineup = stacks[index][at], lineups[at]
+                if (first := lineups.index(lineup)) < at:
+                    stacks[index][at] = stacks[index][first]
+                    continue
+                pairs = [
+                    (each, on_all_rows(index, each, whole)) for each in lineup.select(found[index])
+                ]
+                chosen, twins = zip(*((each, twin) for each, twin in pairs if twin), strict=True)
+                for candidate, twin in zip(chosen, twins, strict=True):
+                    _predict_fold(candidate.member, twin, rows, fold)
+                weights = weigh_whole(others[index], list(chosen), use_evidence=lineup.is_flexible)
+                stacks[index][at] = whole.weighed_in(fold[rows.groups], list(twins), weights)
+        return stacks
+
+    def _subset(self, others: Labelled, fold: BoolArray) -> "Tuner":
         is_kept = ~fold[self.standardised.rows.groups]
-        subsets = {
-            space: space.subset(others[0].distinct, is_kept)
-            for space in {self.standardised, *self.spaces.values()}
-        }
-        spaces = {view: subsets[space] for view, space in self.spaces.items()}
-        tuner = replace(
-            self, spaces=spaces, standardised=subsets[self.standardised], look_alike=None
-        )
-        found = tuner._candidates(others, lineups)
-        for rows, candidates, own_stacks in zip(others, found, stacks, strict=True):
-            for lineup, whole in zip(lineups, own_stacks, strict=True):
-                places = {each.member.name: at for at, each in enumerate(whole.candidates)}
-                chosen = [each for each in lineup.select(candidates) if each.member.name in places]
-                weights = np.zeros(len(places))
-                weights[[places[each.member.name] for each in chosen]] = weigh_whole(
-                    rows, chosen, use_evidence=lineup.is_flexible
-                )
-                whole.weights_without[fold[targets[0].groups]] = weights
+        spaces = {view: each.subset(others.distinct, is_kept) for view, each in self.spaces.items()}
+        return Tuner(spaces, spaces[self.standardised.view], self.promoted_kernels, self.n_jobs)
 
     def _candidates(self, targets: list[Labelled], lineups: list[Lineup]) -> list[list[Candidate]]:
         records = Records.of(targets[0])
@@ -138,6 +156,19 @@ class Tuner:
         for target, candidate in (pair for pairs in (*rest, first) for pair in pairs):
             candidates[target].append(candidate)
         return [own + promoted for own, promoted in zip(candidates, found, strict=True)]
+
+
+def _predict_fold(member: Member, twin: Candidate, rows: Labelled, fold: BoolArray) -> None:
+    """Put the predictions of `member`, which never saw the fold, among its twin's held-out ones."""
+    held, space = fold[rows.groups], twin.space
+    places = rows.X_index[held]
+    if member.on_features:
+        design = space.features(places)
+    else:
+        lengths, kept = space.gram.diagonal(), ~fold[space.rows.groups]
+        comparison = Comparison(space.gram[places][:, kept], lengths[places], lengths[kept])
+        design = comparison.gram(member.kernel, member.unit)
+    twin.held_out[held] = member.predict(design, rows.covariates[held], design[:, :0])
 
 
 def threads_for(rows: Labelled, n_jobs: int) -> int:
