@@ -188,6 +188,7 @@ def score_trait(data, index, options):
     return {
         "with / alone": error / error_alone,
         "claimed / true": helped.error_[0].mse / error,
+        "claimed for the pool / true": helped.error_[0].unlabelled_mse / error,
         "claimed / true, alone": alone.error_.mse / error_alone,
         "90% cover": np.mean((lower <= Y_test[:, 0]) & (Y_test[:, 0] <= upper)),
         "says helped": bool(helped.error_[0].helped_by),

@@ -4,6 +4,8 @@ docs/speed.md describes the method.
 """
 
 import compileall
+import os
+import subprocess
 import sys
 import tempfile
 import tracemalloc
@@ -12,6 +14,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.linear_model import RidgeCV
 from speed import python, report, run_sections, seconds
 from usual_tools import USUAL_TOOLS
 
@@ -57,6 +61,105 @@ def fitting():
         ours,
         "",
     )
+
+
+def linear():
+    for (n, p), aims in [((400, 3000), (0.7, 0.33)), ((4000, 350), (5, 3))]:
+        rng = np.random.default_rng(0)
+        X, noise = rng.normal(size=(n, p)), rng.normal(size=n)
+        for name, y, target in zip(
+            ["noise", "a dominant column"], [noise, noise + X[:, 0]], aims, strict=True
+        ):
+            baseline = seconds(partial(RidgeCV(np.logspace(-3, 5, 50)).fit, X, y))
+            ours = seconds(partial(st.SelfTrainingRegressorCV().fit, X, y))
+            report(f"Linear fit, {n:,} x {p:,}, {name}, against `RidgeCV`", baseline, ours, target)
+
+
+TIME_A_RELEASE = """
+import sys, timeit, numpy as np, selftrain as st
+X, y = np.load("X.npy"), np.load("y.npy")
+def fit(): return st.FewLabelRegressor().fit(X[:100], y, unlabelled=X[100:])
+st.SavedModel.from_estimator(fit(), ["y"], list(map(str, range(700)))).save("model.json")
+model = st.load_model("model.json")
+for work in (fit, lambda: model.predict_interval(X[200:201])):
+    print(min(timeit.repeat(work, number=1, repeat=12)))
+"""
+
+
+def release():
+    """Beside version 0.2.0, which is taken from this repository's history."""
+    root, (X, Y) = Path(__file__).parents[1], spectra(700, 700)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(Path(folder, "X.npy"), X)
+        np.save(Path(folder, "y.npy"), Y[:100, 0])
+        archive = subprocess.check_output(["git", "archive", "9c62eb4", "src"], cwd=root)
+        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+        times = [
+            subprocess.check_output(
+                [sys.executable, "-c", TIME_A_RELEASE],
+                cwd=folder,
+                env=os.environ | {"PYTHONPATH": str(source)},
+            ).split()
+            for source in [Path(folder, "src"), root / "src"] * 2
+        ]
+    old, new = np.array(times, dtype=float).reshape(2, 2, 2).min(axis=0)
+    report("Default fit, 100 + 600 spectra, against 0.2.0", old[0], new[0], 2)
+    report("One row's interval from a loaded model, against 0.2.0", old[1], new[1], 10)
+
+
+def markers(n_lines, n_markers):
+    """Allele counts in ten families, and each line's genetic value."""
+    rng = np.random.default_rng(0)
+    frequencies = rng.beta(2, 2, size=(10, n_markers)).astype(np.float32)
+    families = [
+        rng.random((2, n_markers), np.float32) < frequencies[at % 10] for at in range(n_lines)
+    ]
+    X = np.array([alleles.sum(axis=0, dtype=np.int8) for alleles in families])
+    values = X[:, :2000] @ rng.normal(size=2000)
+    return X, (values - values.mean()) / values.std()
+
+
+def trials():
+    rng, (X, values) = np.random.default_rng(1), markers(300, 5000)
+    frame, (lines, trial) = pd.DataFrame(X).add_prefix("m"), np.divmod(np.arange(300 * 40), 40)
+    records = frame.iloc[lines].assign(trial=pd.Categorical(trial))
+    y = values[lines] + rng.normal(size=40)[trial] + rng.normal(size=len(lines))
+    once = seconds(partial(st.FewLabelRegressor().fit, frame, y[::40]))
+    ours = seconds(partial(st.FewLabelRegressor(["trial"]).fit, records, y))
+    report("300 lines x 5,000 markers in 40 trials, against one record each", once, ours, 0.33)
+
+
+def traits():
+    X, Y = spectra(700, 700)
+    Y = np.column_stack([Y[:, 0], Y[:, 0] + np.random.default_rng(1).normal(size=700)])
+    Y[50:, 0], Y[300:, 1] = np.nan, np.nan
+    fit = partial(st.FewLabelRegressor().fit, X)
+    separate = seconds(lambda: [fit(y) for y in Y.T])
+    report(
+        "50 labels helped by 300, against the two fits apart",
+        separate,
+        seconds(partial(fit, Y)),
+        "",
+    )
+
+
+def wide():
+    times = []
+    for n_markers in (5000, 50_000):
+        X, values = markers(2000, n_markers)
+        tracemalloc.start()
+        model = st.FewLabelRegressor().fit(X[:300], values[:300], unlabelled=X[300:])
+        peak = tracemalloc.get_traced_memory()[1] + X.nbytes
+        tracemalloc.stop()
+        times.append(seconds(partial(model.predict, X[:1000])))
+    with tempfile.TemporaryDirectory() as folder:
+        names = [f"marker{at}" for at in range(n_markers)]
+        st.SavedModel.from_estimator(model, ["y"], names).save(Path(folder, "model.json"))
+        size = Path(folder, "model.json").stat().st_size
+    print("\n| 300 labelled of 2,000 x 50,000 markers | Measured | Target |\n|---|---|---|")
+    print(f"| Peak memory of the fit, with the rows | {peak / 1e9:.2f} GB | 2 GB |")
+    print(f"| The model file | {size / 1e6:.1f} MB | 15 MB |")
+    print(f"| Time of `predict`, over that for 5,000 markers | {times[1] / times[0]:.1f} | 11 |")
 
 
 def targets():
@@ -152,4 +255,6 @@ def growth():
 
 
 if __name__ == "__main__":
-    run_sections([fitting, targets, suggesting, command, growth])
+    run_sections(
+        [fitting, linear, release, trials, targets, traits, suggesting, command, wide, growth]
+    )

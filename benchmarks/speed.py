@@ -5,18 +5,16 @@ docs/speed.md describes the method.
 
 import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import plain
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LinearRegression, RidgeCV
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -162,17 +160,6 @@ def partly_labelled(problem, n_labelled, n_unlabelled):
 
 def estimator():
     model = st.SelfTrainingRegressorCV()
-    for n, p, target in [(400, 3000, 1), (4000, 350, 5)]:
-        for covariance in ("identity", "power-law"):
-            X, y = partly_labelled(st.make_case(covariance=covariance, n_features=p)[0], n, 0)
-            baseline = seconds(partial(RidgeCV(np.logspace(-3, 5, 50)).fit, X, y))
-            report(
-                f"{n} x {p} labelled, {covariance}, against `RidgeCV`",
-                baseline,
-                seconds(partial(model.fit, X, y)),
-                target,
-            )
-
     X, y = partly_labelled(st.make_case()[0], 100, 2000)
 
     def search_pcr():
@@ -191,28 +178,6 @@ def estimator():
         seconds(partial(model.fit, X, y)),
         2,
     )
-
-
-def tables():
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "table.csv")
-        for n, p in [(500, 2000), (5000, 2000), (300, 100_000)]:
-            header = ",".join(["y", *(f"x{column}" for column in range(p))])
-            np.savetxt(
-                path,
-                np.random.default_rng(0).normal(size=(n, p + 1)),
-                "%.6f",
-                ",",
-                header=header,
-                comments="",
-            )
-            ours = seconds(partial(st.read_table, path, "y"))
-            report(
-                f"Reading {n:,} x {p:,}, against `pandas.read_csv`",
-                seconds(partial(pd.read_csv, path)),
-                ours,
-                0.5,
-            )
 
 
 def python(*arguments):
@@ -248,4 +213,4 @@ def run_sections(sections):
 
 
 if __name__ == "__main__":
-    run_sections([simulation, hard_labels, theory, shapes, criteria, estimator, tables, startup])
+    run_sections([simulation, hard_labels, theory, shapes, criteria, estimator, startup])
