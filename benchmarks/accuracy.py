@@ -228,7 +228,7 @@ def labels_to_match(sets, options):
     slope = (np.log(SIZES[-1]) - np.log(SIZES[0])) / (curve[-1] - curve[0])
     # Beyond the sizes that were tried, the curve goes on at its mean slope.
     errors = np.array([curve[-1] - 1, *curve[::-1], curve[0] + 1])
-    sizes = np.log([SIZES[-1], *SIZES[::-1], SIZES[0]]) + [-slope, 0, 0, 0, slope]
+    sizes = np.log([SIZES[-1], *SIZES[::-1], SIZES[0]]) - slope * np.array([1, 0, 0, 0, -1])
     return {
         name: np.exp(np.interp(np.log(error), errors, sizes))
         for name, error in summarise(ours).items()

@@ -103,7 +103,7 @@ def test_only_a_new_file_that_holds_rows_is_private(tmp_path, rng):
 
 
 def test_markers_and_their_directions_are_packed_small(tmp_path, monkeypatch, rng):
-    monkeypatch.setattr(scaled, "_MAX_EXACT_VALUES", 1000)
+    monkeypatch.setattr(scaled, "_MAX_EXACT_FEATURES", 1000)
     frequencies = rng.uniform(0.1, 0.9, size=(4, 3000))[np.arange(160) % 4]
     X = rng.binomial(2, frequencies)
     y = made_up.hide(np.arange(160) % 4 + rng.normal(size=160), 60)

@@ -20,13 +20,16 @@ from selftrain.learning.predicting.variance import covariance_of
 from selftrain.learning.rows.encoder import learn_covariate_encoder, learn_encoder
 from selftrain.learning.rows.given import Given, prepare_for_tuning
 from selftrain.learning.rows.labelled import MAX_REFERENCE_ROWS, Labelled
-from selftrain.learning.rows.pool import Pool
+from selftrain.learning.rows.pool import Pool, block_rows
 from selftrain.learning.rows.repeats import first_of_each
 from selftrain.learning.rows.sample import Sample
 from selftrain.learning.views import directed_views, flexible_views
 from selftrain.learning.views.scaled import labelled_views, standardised_view
 from selftrain.learning.views.view import RAW, View
 from selftrain.parallel import run_tasks
+
+# Each task that learns views copies the rows. With more values than this, they take turns.
+_MAX_SHARED_VALUES = 2**25
 
 
 def fit_flexible(given: Given, traits: list[Trait], sample: Sample, n_jobs: int) -> FittedSet:
@@ -84,7 +87,8 @@ def _learn_views(
     rows: Labelled, everything: FloatArray, n_jobs: int
 ) -> tuple[list[View], list[View], bool]:
     """The views from all rows, those from the labelled rows alone, and whether those are fair."""
-    own_pool, some = Pool.of(rows.X), rows.X[rows.reference]
+    some = rows.X if len(rows.X) <= MAX_REFERENCE_ROWS else rows.X[rows.reference]
+    own_pool, n_jobs = Pool.of(rows.X), 1 if everything.size > _MAX_SHARED_VALUES else n_jobs
     tasks: list[Any] = [
         partial(flexible_views, rows.X, own_pool),
         partial(directed_views, some, Pool.of(some) if len(some) < len(rows.X) else own_pool, some),
@@ -116,9 +120,12 @@ def _reference(rows: Labelled) -> Reference:
 def _variance_of_guesses(predictor: KernelPredictor, given: Given, rows: Labelled) -> FloatArray:
     """For each labelled row and target. Only the reference rows need it."""
     variances = np.zeros((len(rows.X), len(predictor.blends)))
-    records = given.records(first_of_each(rows.X_index[rows.given_index])[rows.reference])
-    encoded = predictor.encoder.encode(records), predictor.covariate_encoder.encode(records)
-    variances[rows.reference] = predictor.variance_of_guesses(*encoded)
+    first_given = first_of_each(rows.X_index[rows.given_index])
+    step = block_rows(given.X.shape[1])
+    for some in np.split(rows.reference, range(step, len(rows.reference), step)):
+        records = given.records(first_given[some])
+        encoded = predictor.encoder.encode(records), predictor.covariate_encoder.encode(records)
+        variances[some] = predictor.variance_of_guesses(*encoded)
     return variances[rows.X_index]
 
 

@@ -41,8 +41,9 @@ class Comparison:
     def median_squared_distance(self) -> float:
         """Among rows that are compared with themselves."""
         distances = self.distances[np.tri(len(self.products), dtype=bool)]
-        apart = np.square(distances[distances > 1e-6 * distances.max()])
-        return float(np.median(apart)) if len(apart) else 1.0
+        apart = np.sort(distances[distances > 1e-6 * distances.max()])
+        middle = apart[(len(apart) - 1) // 2 : len(apart) // 2 + 1]
+        return float(np.square(middle).mean()) if len(apart) else 1.0
 
     def gram(self, kernel: str, unit: float) -> FloatArray:
         """Shape (rows, reference rows). `unit` is the reference rows' median squared distance."""

@@ -25,8 +25,8 @@ _TIMES_OWN_VARIANCE = 7
 # they would all be equal, which throws away what their strength says about the signal.
 _N_FLATTENED, _FLATTENING = 10, 0.35
 _LIKE_SCALES = 1.5  # Standardising scales that differ by less than this gives the same fit twice.
-# Directions with more values than this are rounded, or they would fill most of the model file.
-_MAX_EXACT_VALUES = 2**19
+# With more features than this, directions are rounded, or they would fill most of the model file.
+_MAX_EXACT_FEATURES = 12_000
 
 
 def standardised_view(rows: Labelled, centred: FloatArray) -> View:
@@ -111,7 +111,7 @@ def find_directions(scalings: list[View], pool: Pool, labelled: FloatArray) -> l
     seed and of the order of rows and columns.
     """
     scales = [_scales(view, labelled.shape[1]) for view in scalings]
-    images = [_leading_directions(centre(labelled)[0] * each) for each in scales]
+    images = [_leading_directions(labelled, each) for each in scales]
     edges = np.cumsum([image.shape[1] for image in images])[:-1]
     for _ in range(_POWER_STEPS if pool.n_rows > len(labelled) else 1):
         bases = [np.linalg.qr(image).Q for image in images]
@@ -132,7 +132,7 @@ def find_directions(scalings: list[View], pool: Pool, labelled: FloatArray) -> l
 
 def _rounded(directions: FloatArray) -> FloatArray:
     """To a sixteenth of a typical entry or better, which is far below their sampling error."""
-    if directions.size <= _MAX_EXACT_VALUES:
+    if len(directions) <= _MAX_EXACT_FEATURES:
         return directions
     step = 2 ** np.floor(np.log2(1 / np.sqrt(len(directions)) / 16))
     return np.asarray(np.round(directions / step) * step)
@@ -142,7 +142,9 @@ def _scales(scaling: View, n_features: int) -> FloatArray:
     return scaling.rescale(np.ones(n_features))
 
 
-def _leading_directions(X: FloatArray) -> FloatArray:
+def _leading_directions(labelled: FloatArray, scales: FloatArray) -> FloatArray:
+    X = centre(labelled)[0]
+    X *= scales
     is_wide = len(X) <= X.shape[1]
     squares, vectors = np.linalg.eigh(X @ X.T if is_wide else X.T @ X)
     real = np.flatnonzero(squares > 1e-12 * squares.max(initial=0))
