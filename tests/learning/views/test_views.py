@@ -3,10 +3,14 @@
 import made_up
 import numpy as np
 import pytest
+from scipy.signal import savgol_filter
 from sklearn.linear_model import RidgeCV
 
 import selftrain as st
-from selftrain.learning.views.spectra import spectral_views
+from selftrain.learning.rows.pool import Pool
+from selftrain.learning.views.scaled import find_directions
+from selftrain.learning.views.spectra import Derivative, spectral_views
+from selftrain.learning.views.view import View
 
 
 def weight(model, word):
@@ -100,3 +104,21 @@ def test_the_linear_estimator_damps_strong_directions_that_carry_no_signal(rng):
     X, y = made_up.spectra(rng, 200)
     model = st.SelfTrainingRegressorCV().fit(X, made_up.hide(y, 80))
     assert weight(model, "damped") > max(weight(model, "self-trained"), 0.1)
+
+
+@pytest.mark.parametrize(("order", "window"), [(1, 11), (2, 15), (2, 21)])
+@pytest.mark.parametrize("stop", [26, 54, 99])
+def test_a_derivative_is_scipys(order, window, stop, rng):
+    X = rng.normal(size=(3, 100))
+    expected = X.copy()
+    expected[:, 2:stop] = savgol_filter(X[:, 2:stop], window, polyorder=2, deriv=order)
+    np.testing.assert_allclose(Derivative(2, stop, order, window, False)(X), expected, atol=1e-12)
+
+
+def test_flattening_shrinks_the_strongest_directions_towards_the_next(rng):
+    X = rng.normal(size=(4000, 6)) * [9, 6, 3, 2, 1.5, 1]
+    (found,) = find_directions([View("plain")], Pool.of(X), X[:50])
+    variances = np.linalg.eigvalsh(np.cov(X.T))
+    expected = variances * np.minimum(variances[-3] / variances, 1) ** 0.7
+    flattened = np.linalg.eigvalsh(np.cov(found.flattened().features(X).T))
+    np.testing.assert_allclose(flattened, expected, rtol=1e-6)

@@ -16,6 +16,7 @@ _LIMIT = 8.0
 # all but gross slips if the labels' tail is this many times as long as their other side. Lower
 # values would take the real tails of the benchmark's soil and protein sets for slips.
 _AMPLIFIED, _LONG_TAIL = 6.0, 6.0
+_PILE = 0.1  # A shorter tail is long too if this share of the labels sits on the other end.
 _MAX_REFITS = 3  # A gross slip hides smaller ones until it is mended.
 _MIN_GROUPS = 8  # With fewer, the scale itself is too uncertain.
 _NORMAL_MEDIAN, _NORMAL_90TH = 0.674, 1.645  # of the size of a standard normal variable
@@ -69,7 +70,9 @@ def _find_suspects(
     seen = np.maximum(np.where(is_above, predictions - middle, middle - predictions), 0)
     limits = _LIMIT * scales + _AMPLIFIED * np.clip(skew - 1, 0, 1) * seen
     # Where most labels crowd at one end, a rare one far from it is what the user is looking for.
-    limits = np.where(skew >= _LONG_TAIL, np.maximum(limits, 100 * own_side), limits)
+    at_other_end = np.where(is_above, np.mean(labels == ordered[0]), np.mean(labels == ordered[-1]))
+    is_long = (skew >= _LONG_TAIL) | ((skew >= 2) & (at_other_end >= _PILE))
+    limits = np.where(is_long, np.maximum(limits, np.clip(skew, 30, 100) ** 2 * own_side), limits)
     # If the prediction is the wild one, the row's features are at fault, and not its label.
     is_wild = np.abs(predictions - np.clip(predictions, ordered[0], ordered[-1])) > sizes / 2
     # A value that many rows have, such as a class's number, is no slip of the finger.

@@ -8,7 +8,7 @@ from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.kernels import Comparison
 from selftrain.learning.rows.labelled import Labelled
 from selftrain.learning.rows.repeats import first_of_each
-from selftrain.learning.rows.replicates import MIN_NEW_ROWS, by_gap
+from selftrain.learning.rows.replicates import MIN_NEW_ROWS, by_gap, distances
 from selftrain.learning.rows.scales import standardise
 
 # The test compares up to this many rows of each kind. More would cost time, and would raise the
@@ -60,11 +60,12 @@ def is_fair_sample(rows: Labelled, unlabelled: FloatArray) -> bool:
     one_of_each = some[np.sort(first_of_each(clusters))][:_MAX_LABELLED]
     others = unlabelled[rng.permutation(len(unlabelled))[:_MAX_UNLABELLED]]
     features, n_labelled = standardise(np.vstack([rows.X[one_of_each], others])), len(one_of_each)
-    everything = Comparison.among(features @ features.T)
-    kept = _without_twins(everything.distances, n_labelled)
+    kept = _without_twins(distances(features, features), n_labelled)
     if kept.sum() - n_labelled < MIN_NEW_ROWS:
         return True
-    own = Comparison.among(everything.products[np.ix_(kept, kept)])
+    if not kept.all():  # The twins must not pull the centre and the scales their way either.
+        features = standardise(features[kept])
+    own = Comparison.among(features @ features.T)
     kinds = np.where(np.arange(kept.sum()) < n_labelled, 1.0, 0.0)
     kinds -= kinds.mean()
     splits = np.vstack([kinds, rng.permuted(np.tile(kinds, (_N_SHUFFLES, 1)), axis=1)])
@@ -91,11 +92,9 @@ def _skills(precision: FloatArray, splits: FloatArray) -> FloatArray:
     return np.asarray(np.vecdot(splits, held_out) / sizes)
 
 
-def _without_twins(distances: FloatArray, n_labelled: int) -> BoolArray:
+def _without_twins(apart: FloatArray, n_labelled: int) -> BoolArray:
     """Drop each unlabelled row that has a near copy before it, as that would give its kind away."""
-    to_earlier = distances.min(
-        axis=1, where=np.tri(len(distances), k=-1, dtype=bool), initial=np.inf
-    )
+    to_earlier = apart.min(axis=1, where=np.tri(len(apart), k=-1, dtype=bool), initial=np.inf)
     is_twin = to_earlier < 0.75 * np.quantile(to_earlier[1:n_labelled], 0.1)
     is_twin[:n_labelled] = False
     return np.asarray(~is_twin)

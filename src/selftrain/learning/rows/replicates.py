@@ -30,6 +30,8 @@ _MIN_CLUSTERS, _MAX_SCANS = 10, 16
 _MAX_SIZE_RATIO = (
     3  # of the largest cluster to the mean; labs scan their samples about equally often
 )
+_AS_GOOD = 0.05  # of the first mismatch; a larger margin would admit cuts that still leak
+_MAX_CUTS = 200  # that are tried; finer ones would move a few groups at most
 _Z_FARTHER = 3.09  # A one-sided test at 0.001, so that random splits are nearly never cut.
 
 
@@ -174,8 +176,9 @@ def as_far_as_new_rows(
         return groups
     trees = [(window, _tree(X[window])) for window in _windows(order)]
     heights = np.unique(np.concatenate([tree[:, 2] for _, tree in trees]))
-    best, least = groups, _mismatch(wanted, held_out(groups)) / 2
-    for height in heights[np.unique(np.linspace(0, len(heights) - 1, 200).astype(int))]:
+    trials, mismatches = [groups], [_mismatch(wanted, held_out(groups))]
+    heights = heights[np.unique(np.linspace(0, len(heights) - 1, _MAX_CUTS).astype(int))]
+    for height in heights:
         trial = groups
         for window, tree in trees:
             cut = _cut(tree, height)
@@ -183,9 +186,14 @@ def as_far_as_new_rows(
             trial = link(trial, window, window[leaders[cut]])
         if trial.max() + 1 < _MIN_CLUSTERS:
             break
-        if (mismatch := _mismatch(wanted, held_out(trial))) < least:
-            best, least = trial, mismatch
-    return best
+        trials.append(trial)
+        mismatches.append(_mismatch(wanted, held_out(trial)))
+    left = np.array(mismatches) / mismatches[0]
+    if left.min() > 0.5:
+        return groups
+    # Beyond the right cut the match barely changes, so the widest step of the tree decides.
+    steps = np.diff(heights, prepend=heights[0], append=heights[-1])[: len(trials)]
+    return trials[np.argmax(np.where(left <= left.min() + _AS_GOOD, steps, -1))]
 
 
 def _are_farther(first: FloatArray, second: FloatArray) -> bool:
