@@ -1,4 +1,4 @@
-# The one list of public names. lazy_loader reads it at run time, and so do type checkers and editors.
+# The one list of public names. lazy_loader reads it at run time, and so do type checkers.
 
 from .estimators.few_label import FewLabelRegressor as FewLabelRegressor
 from .estimators.regressor import SelfTrainingRegressor as SelfTrainingRegressor
