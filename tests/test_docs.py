@@ -1,7 +1,5 @@
-import inspect
 import re
 import shlex
-from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -29,9 +27,8 @@ def test_examples_run(page, cli):
         for line in code.splitlines():
             program, *arguments = shlex.split(line, comments=True)
             assert program in ("selftrain", "pip", "make")
-            if (
-                program == "selftrain" and "reproduce" not in arguments
-            ):  # test_studies runs that slow one
+            # `reproduce` is slow, and has a test of its own.
+            if program == "selftrain" and "reproduce" not in arguments:
                 cli(*arguments)
     pyplot.close("all")
 
@@ -42,15 +39,22 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), (page.name, target)
 
 
-def test_the_reference_has_every_name_with_its_real_arguments():
-    entries = re.findall(
-        r"^\| `([\w.]+)(?:\((.*?)\))?`", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE
+def test_the_reference_has_every_public_name_once():
+    text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/api-*.md"))
+    assert sorted(re.findall(r"^::: selftrain\.(\w+)$", text, re.MULTILINE)) == sorted(st.__all__)
+
+
+def test_the_site_lists_every_page_once():
+    listed = re.findall(r'"([\w-]+\.md)"', (ROOT / "zensical.toml").read_text("utf-8"))
+    assert sorted(listed) == sorted(page.name for page in ROOT.glob("docs/*.md"))
+
+
+def test_the_version_is_the_same_everywhere():
+    changelog, citation = (
+        (ROOT / name).read_text("utf-8") for name in ("CHANGELOG.md", "CITATION.cff")
     )
-    assert {name.split(".")[0] for name, _ in entries} == set(st.__all__)
-    for name, arguments in entries:
-        if arguments not in ("", "..."):
-            parameters = inspect.signature(reduce(getattr, name.split("."), st)).parameters
-            assert arguments.split(", ") == [each for each in parameters if each != "self"], name
+    assert re.search(r"^## ([\d.]+)", changelog, re.MULTILINE)[1] == st.__version__
+    assert f"\nversion: {st.__version__}\n" in citation
 
 
 def test_imports_run_one_way():

@@ -29,7 +29,5 @@ def test_a_docstring_lists_the_parameters_and_its_examples_run(name, scratch_fol
         assert re.search(r"^(Parameters|Attributes)\n-+$", text, re.MULTILINE)
     example = doctest.DocTestParser().get_doctest(text, {"st": st, "np": np}, name, None, None)
     assert example.examples
-    assert (
-        doctest.DocTestRunner().run(example).failed == 0
-    )  # test_studies runs the slow one of `reproduce`
+    assert doctest.DocTestRunner().run(example).failed == 0
     pyplot.close("all")
