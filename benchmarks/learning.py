@@ -23,7 +23,7 @@ import selftrain as st
 
 
 def spectra(n, p, n_targets=1):
-    """Twenty overlapping bands on a sloping baseline, with scatter. Each target follows some of the bands."""
+    """Twenty overlapping bands on a sloping baseline, with scatter. Targets follow the bands."""
     rng, places = np.random.default_rng(0), np.linspace(0, 1, p)
     bands = np.exp(-0.5 * ((places - rng.random((20, 1))) / rng.uniform(0.01, 0.1, (20, 1))) ** 2)
     amounts = rng.normal(size=(n, 20))
@@ -234,7 +234,8 @@ def cost(n_labelled, n_unlabelled, p):
 
 def growth():
     print(
-        "\n| Labelled, unlabelled, features | Time | Peak memory | Time grew | Memory grew |\n|---|---|---|---|---|"
+        "\n| Labelled, unlabelled, features | Time | Peak memory | Time grew | Memory grew |"
+        "\n|---|---|---|---|---|"
     )
     for sizes in [
         [(n, 600, 200) for n in (200, 2000, 20_000)],
@@ -248,7 +249,8 @@ def growth():
                 " | ".join(f"{each:.1f}" for each in now / before) if before is not None else " | "
             )
             print(
-                f"| {'; '.join(f'{each:,}' for each in size)} | {now[0]:.3g} s | {now[1]:,.0f} MiB | {grew} |"
+                f"| {'; '.join(f'{each:,}' for each in size)} | {now[0]:.3g} s "
+                f"| {now[1]:,.0f} MiB | {grew} |"
             )
             before = now
     print()

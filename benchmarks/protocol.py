@@ -58,7 +58,7 @@ def covered(model, X, y):
 
 
 def summarise(rows, shares=()):
-    """Each row is a dict. Columns get their geometric mean, but for the `shares`, which get their plain mean."""
+    """Each row is a dict. Columns get their geometric mean, but `shares` get their plain mean."""
     columns = {name: np.array([row[name] for row in rows], dtype=float) for name in rows[0]}
     return {
         name: each.mean() if name in shares else np.exp(np.log(each).mean())

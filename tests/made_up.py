@@ -1,10 +1,10 @@
-"""Small data sets of the kinds that users bring. Each function returns features and noisy labels."""
+"""Small data sets of the kinds that users bring, as features and noisy labels."""
 
 import numpy as np
 
 
 def spectra(rng, n, p=80, shift=0.0):
-    """Two narrow peaks on baselines that swamp them. The label is the first peak's height, which is at column 20."""
+    """Two narrow peaks on baselines that swamp them. The label is the height of that at 20."""
     places = np.arange(p)
     peaks = np.exp(-0.5 * ((places - shift - np.array([[20], [55]])) / 3) ** 2)
     amounts = rng.normal(size=(n, 2))

@@ -45,7 +45,7 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> str:
 
 
 def check_floats(name: str, value: object, *ndims: int, nonnegative: bool = False) -> FloatArray:
-    """Return a finite, read-only float64 copy with one of `ndims` axes. A number counts as a vector."""
+    """A finite, read-only float64 copy with one of `ndims` axes. A number is a vector."""
     try:
         array = np.array(value, ndmin=1).astype(np.float64, casting="same_kind", copy=False)
     except (TypeError, ValueError):
@@ -70,13 +70,14 @@ def check_memory(n_floats: float, what: str, remedy: str) -> float:
     free = free_memory()
     if needed > free:
         raise ValueError(
-            f"{what} needs about {needed / GIB:,.1f} GiB of memory and {free / GIB:,.1f} GiB is free. {remedy}"
+            f"{what} needs about {needed / GIB:,.1f} GiB of memory and "
+            f"{free / GIB:,.1f} GiB is free. {remedy}"
         )
     return free / needed
 
 
 def free_memory() -> int:
-    """Bytes that this process can still take, within the limits of its machine, its container and its shell."""
+    """Bytes that this process can still take, within its machine, its container and its shell."""
     import psutil
 
     free = [psutil.virtual_memory().available, *_free_in_control_groups()]
@@ -88,7 +89,7 @@ def free_memory() -> int:
 
 
 def _free_in_control_groups(root: Path = Path("/")) -> Iterator[int]:
-    """Linux limits a container or a cluster job through its control group, or through any group above that."""
+    """Linux limits a container or a cluster job through its control group, or any above that."""
     membership = root / "proc/self/cgroup"
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controllers, group = line.split(":", 2)

@@ -35,7 +35,7 @@ _BOUNDS_HELP = "What predictions stay within: auto, none, or LOW,HIGH with eithe
 
 
 @dataclass(frozen=True)
-class OutputOptions:
+class FitOutputs:
     """What to write, and in which form to report."""
 
     output: Annotated[Path | None, Option("--output", "-o", help="Write the model here.")] = None
@@ -116,7 +116,7 @@ def fit(
     *,
     labels: LabelOptions,
     unlabelled: UnlabelledOptions,
-    outputs: OutputOptions,
+    outputs: FitOutputs,
     roles: RoleOptions,
     reading: ReadingOptions,
     method: ModelOptions,
@@ -171,7 +171,7 @@ def _rounds_for_comparison(
 
 
 def _write(
-    model: "st.SavedModel", report: "FitReport", data: "TrainingRows", outputs: OutputOptions
+    model: "st.SavedModel", report: "FitReport", data: "TrainingRows", outputs: FitOutputs
 ) -> None:
     from selftrain.cli.fit_text import print_fit, say_what_was_saved
     from selftrain.cli.held_out import write_held_out

@@ -29,10 +29,12 @@ class SelfTrainingRegressor(LinearRegressor):
     n_rounds
         Rounds after the fit to real labels.
     ridge, student_ridge
-        For round 0 and for later rounds, in ``|y - Xb|^2 / n + ridge |b|^2``. 0 is the minimum-norm fit.
+        For round 0 and for later rounds, in ``|y - Xb|^2 / n + ridge |b|^2``. A ridge of 0
+        gives the minimum-norm fit.
     batch_size
         Unlabelled rows in each round. None shares them evenly, and gives a stream batches as large
-        as the labelled set. The smaller a batch is beside the number of features, the more it forgets.
+        as the labelled set. The smaller a batch is beside the number of features, the more it
+        forgets.
     fit_intercept
         Each fit centres its own rows, and every round's intercept comes from the labelled means.
     shuffle, random_state
@@ -118,7 +120,8 @@ class SelfTrainingRegressor(LinearRegressor):
     def _require_rounds(self, n_filled: int, batch_size: int) -> None:
         if n_filled < self.n_rounds:
             raise ValueError(
-                f"The unlabelled rows fill {n_filled} of n_rounds={self.n_rounds} batches of {batch_size} rows. "
+                f"The unlabelled rows fill {n_filled} of n_rounds={self.n_rounds} batches of "
+                f"{batch_size} rows. "
                 "Lower n_rounds or batch_size, or add unlabelled rows."
             )
 
@@ -126,7 +129,8 @@ class SelfTrainingRegressor(LinearRegressor):
 def warn_of_idle_rounds(paths: Paths, batch_size: int) -> None:
     if paths.idle_rounds:
         warnings.warn(
-            f"{len(paths.idle_rounds)} of the rounds changed nothing, because a ridgeless batch of {batch_size} rows "
+            f"{len(paths.idle_rounds)} of the rounds changed nothing, because a ridgeless batch "
+            f"of {batch_size} rows "
             "spans all the features. Lower batch_size, or set student_ridge above 0.",
             UserWarning,
             stacklevel=5,

@@ -39,13 +39,13 @@ class SelfTrainingRegressorCV(SelfTuning, LinearRegressor):
     ----------
     criterion
         "average" predicts best. It averages ridge fits on features that the unlabelled rows have
-        scaled and filtered, promotes columns that stand out, and uses no randomness. "igcv" and "loo"
-        are the paper's procedure: they run the rounds and pick one ridge and one round.
+        scaled and filtered, promotes columns that stand out, and uses no randomness. "igcv" and
+        "loo" are the paper's procedure: they run the rounds and pick one ridge and one round.
     fit_intercept
         Whether to fit an intercept.
     ridges, n_rounds, student_ridge, batch_size, shuffle, random_state
-        For the paper's procedure only, as in `SelfTrainingRegressor`. `ridges` defaults to 30 values
-        scaled to the data. `n_rounds` is the most to try; fewer run if the unlabelled rows run out.
+        For the paper's procedure only, as in `SelfTrainingRegressor`. `ridges` defaults to 30
+        values scaled to the data. `n_rounds` is the most to try; fewer run if the rows run out.
         The default `batch_size` is kept to half the number of features for ridgeless students.
     covariates, n_jobs
         For "average" only, as in `FewLabelRegressor`.
@@ -190,7 +190,7 @@ class SelfTrainingRegressorCV(SelfTuning, LinearRegressor):
         return "loo"
 
     def _default_batch_size(self, rows: Labelled, available: int | None) -> int:
-        """As large as the labelled set, or an even share if that is more, but never so large as to do nothing."""
+        """The labelled set's size, or an even share if more, but never enough to do nothing."""
         n_labelled, n_features = rows.X.shape
         size = (
             n_labelled

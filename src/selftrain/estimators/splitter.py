@@ -14,7 +14,7 @@ from selftrain.estimators.inputs import check_targets
 class LabelledKFold(BaseCrossValidator):  # type: ignore[misc]
     """K-fold splits whose test folds hold fully labelled rows only, so that any scorer works.
 
-    Unlabelled rows are in every training set. With `groups`, no label of a test group is trained on.
+    Unlabelled rows are in every training set. With `groups`, no test group gives a label to it.
 
     Parameters
     ----------
@@ -52,7 +52,8 @@ class LabelledKFold(BaseCrossValidator):  # type: ignore[misc]
         testable, has_label = np.flatnonzero(~missing.any(axis=1)), ~missing.all(axis=1)
         if len(testable) < self.n_splits:
             raise ValueError(
-                f"y has {len(testable)} rows with every label, too few for n_splits={self.n_splits}."
+                f"y has {len(testable)} rows with every label, too few for "
+                f"n_splits={self.n_splits}."
             )
         units = np.arange(n_rows) if groups is None else np.asarray(groups)
         kind = KFold if groups is None else GroupKFold

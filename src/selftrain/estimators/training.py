@@ -133,7 +133,7 @@ class Training:
         return Pool(source, origin, borrowed=borrowed), sample
 
     def unlabelled(self, target: int, more: Sample) -> Sample:
-        """A sample of all the rows that lack this target, given one of the `unlabelled` argument."""
+        """A sample of all the rows that lack this target, given one of `unlabelled`."""
         if not self._missing[target].any():
             return more
         sample = deepcopy(more)

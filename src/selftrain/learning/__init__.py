@@ -1,1 +1,1 @@
-"""The learning half: a user's rows in, a predictor and its error out. It knows no true coefficients."""
+"""The learning half: a user's rows in, a predictor and its error out."""

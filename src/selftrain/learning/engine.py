@@ -92,7 +92,7 @@ def fit_targets(
     return Fitted(model, held_out, [view_weights[index] for index in range(n_targets)])
 
 
-class Tuned(NamedTuple):
+class TargetStacks(NamedTuple):
     """One target's model, and the simpler stacks that it is reported beside."""
 
     rows: Labelled  # with any mistyped labels mended
@@ -120,7 +120,7 @@ class Tuned(NamedTuple):
 
 def tune(
     tuner: Tuner, given: Given, targets: list[Labelled], lineups: list[Lineup], traits: list[Trait]
-) -> list[Tuned]:
+) -> list[TargetStacks]:
     """`lineups` are those of the model, of the same without unlabelled rows, and of ridge alone."""
     factors: list[Factor] = find_factors(given.columns, given.covariates, given.covariate_values)
 
@@ -132,7 +132,7 @@ def tune(
         levels = [factor.numbers for factor in factors]
         rows, stacks, is_suspect = mend(rows, stacks, partial(refit, lineups), levels)
         model = learn_from_traits(rows, stacks[0], traits, lambda rows: refit(lineups[:1], rows)[0])
-        tuned.append(Tuned(rows, is_suspect, model, *stacks))
+        tuned.append(TargetStacks(rows, is_suspect, model, *stacks))
     return tuned
 
 
@@ -196,7 +196,7 @@ def _judge_unlabelled(
     """Add what the variances of some unlabelled rows say, beside those of the `labelled` ones."""
     X, earlier = fitted.unlabelled.judged, replace(model, predictors=model.predictors[:-1])
     is_helped = any(held.helped_by for held in fitted.held_out)
-    found = fitted.predictor.moments(X, earlier.predict([X]) if is_helped else X[:, :0])
+    found = fitted.predictor.belief(X, earlier.predict([X]) if is_helped else X[:, :0])
     judged = {}
     for at, index in enumerate(fitted.predictor.targets):
         target, variance = targets[index], found.variance[:, at]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from selftrain.checks import FloatArray
-from selftrain.learning.engine import FittedSet, Tuned, Unlabelled, judged_rows, tune
+from selftrain.learning.engine import FittedSet, TargetStacks, Unlabelled, judged_rows, tune
 from selftrain.learning.fitting.space import centred_transform, make_spaces
 from selftrain.learning.fitting.stacking import Stack
 from selftrain.learning.fitting.traits import Trait
@@ -130,7 +130,7 @@ def _variance_of_guesses(predictor: KernelPredictor, given: Given, rows: Labelle
 
 
 def _held_out_predictions(
-    assembler: Assembler, tuned: Tuned, of_model: FloatArray, stack: Stack
+    assembler: Assembler, tuned: TargetStacks, of_model: FloatArray, stack: Stack
 ) -> FloatArray:
     if stack is tuned.model:
         return of_model

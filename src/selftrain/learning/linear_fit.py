@@ -1,4 +1,4 @@
-"""The two methods of `SelfTrainingRegressorCV`: a stack of linear fits, and the paper's best round."""
+"""The methods of `SelfTrainingRegressorCV`: a stack of linear fits, and the paper's best round."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from selftrain.checks import BoolArray, FloatArray
-from selftrain.learning.engine import FittedSet, Tuned, Unlabelled, judged_rows, tune
+from selftrain.learning.engine import FittedSet, TargetStacks, Unlabelled, judged_rows, tune
 from selftrain.learning.fitting.rounds import BestRound
 from selftrain.learning.fitting.space import Space, centred_transform, make_spaces
 from selftrain.learning.fitting.traits import Trait
@@ -119,7 +119,7 @@ def _check_rows(given: Given, rows: Labelled, sample: Sample) -> _Checked:
     return _Checked(survey(rows), take_fingerprints(given), unlabelled)
 
 
-def _add_up(tuned: Tuned, given: Given, origin: FloatArray, earlier: Model) -> FloatArray:
+def _add_up(tuned: TargetStacks, given: Given, origin: FloatArray, earlier: Model) -> FloatArray:
     """A stack as one coefficient for each column of the table, and then its intercept."""
     is_feature = np.append(_is_feature(given), False)
     fit = np.zeros(len(is_feature))

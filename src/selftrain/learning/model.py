@@ -89,7 +89,7 @@ class Model:
         predictions, variances = np.zeros((2, len(X), len(self.bounds)))
         is_unfamiliar = np.zeros(predictions.shape, dtype=bool)
         for predictor in self.predictors:
-            found = predictor.moments(X, predictions)
+            found = predictor.belief(X, predictions)
             for at, index in enumerate(predictor.targets):
                 target, variance = self.targets[index], found.variance[:, at]
                 predictions[:, index] = np.clip(found.mean[:, at], *self.bounds[index])

@@ -21,7 +21,7 @@ from selftrain.learning.predicting.kernel import Blend, KernelPredictor, Part
 from selftrain.learning.predicting.linear import LinearPredictor, Subspace
 from selftrain.learning.predicting.reference import Reference
 from selftrain.learning.rows.columns import Columns
-from selftrain.learning.rows.encoder import Encoder, Levels, Numbers
+from selftrain.learning.rows.encoder import Encoder, Numbers, OneHot
 from selftrain.learning.rows.molecules import Molecules
 from selftrain.learning.rows.sequences import Mutations, Sequences, Substitutions
 from selftrain.learning.views.counts import RootShare
@@ -141,7 +141,7 @@ _ENCODER = record(
         spectrum_start=COUNT,
         spectrum_stop=COUNT,
     ),
-    categories=list_of(record(Levels, column=COUNT, codes=COUNTS, shares=FLOATS)),
+    categories=list_of(record(OneHot, column=COUNT, codes=COUNTS, shares=FLOATS)),
     gap_indicators=COUNTS,
 )
 _LINEAR = _kind(

@@ -61,7 +61,7 @@ def generalised_fit(K, free, y, noises):
 
 
 def literal_member(K, rows, train):
-    """Every row's prediction from the `train` rows: fits for each penalty, averaged by the group means' evidence."""
+    """Every row's prediction from the `train` rows, averaged by the group means' evidence."""
     centring = np.eye(len(K)) - rows.weights / rows.weights.sum()
     penalties = rows.weights @ (centring @ K @ centring.T).diagonal() * PENALTIES
     free = np.column_stack([np.ones(len(K)), rows.covariates])

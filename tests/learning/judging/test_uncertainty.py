@@ -178,11 +178,11 @@ def test_a_blend_is_a_mixture_of_its_parts(rng):
     predictor = st.FewLabelRegressor().fit(X, y)._model.predictors[0]
     (blend,) = predictor.blends
     alone = [replace(blend, parts=[part]) for part in blend.parts]
-    means, variances, *_ = replace(predictor, blends=alone).moments(2 * X, None)
+    means, variances, *_ = replace(predictor, blends=alone).belief(2 * X, None)
     usual = [part.scale * part.usual_doubt for part in blend.parts]
     weights = blend.weights * (usual / variances) ** blend.sharpness
     weights /= weights.sum(axis=1, keepdims=True)
-    mean, variance, *_ = predictor.moments(2 * X, None)
+    mean, variance, *_ = predictor.belief(2 * X, None)
     assert_allclose(mean[:, 0], np.vecdot(weights, means))
     assert_allclose(variance[:, 0], np.vecdot(weights, variances + means**2) - mean[:, 0] ** 2)
 

@@ -1,4 +1,4 @@
-"""The members of the stack: ridge in one view, with one kernel, on the labels or their logarithm."""
+"""The stack's members: ridge in one view, with one kernel, on the labels or their logarithm."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

@@ -122,7 +122,7 @@ def _evidence(path: RidgePath, records: Records, labels: FloatArray, fit: Regres
 def _shares_by_held_out_error(
     rows: Labelled, held_out: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
-    """By the likelihood of each penalty's residuals: those of all groups, and without each row's."""
+    """By the likelihood of each penalty's residuals: of all groups, and without each row's."""
     losses = rows.sum_groups(np.square(held_out))
     total = losses.sum(axis=0)
     without = -0.5 * (rows.n_groups - 1) * np.log(np.maximum(total - losses, 1e-12 * total) + TINY)

@@ -1,4 +1,4 @@
-"""Ridge shrinks one strong column among thousands away, so such a column gets a prior of its own."""
+"""Ridge shrinks one strong column among thousands away, so such a column gets its own prior."""
 
 import math
 from functools import partial

@@ -40,7 +40,7 @@ def basis_of_gram(gram: FloatArray, rows: Labelled) -> Basis:
 def basis_of_features(
     X: FloatArray, rows: Labelled, least_penalty: float, max_condition: float = MAX_CONDITION
 ) -> Basis:
-    """For scaled `X`: through the smaller Gram matrix where that is accurate enough, else by SVD."""
+    """For scaled `X`: through the smaller Gram matrix if that is accurate enough, else by SVD."""
     if rows.n_free <= X.shape[1]:
         left, squares, _ = basis_of_gram(X @ X.T, rows)
         if rows.n_free and least_penalty + squares[-1] > squares[0] / max_condition:
@@ -61,9 +61,9 @@ def basis_of_features(
 class RidgePath:
     """Ridge fits in one basis.
 
-    With Gram matrix ``U S U'`` and penalty a, the map from labels to residuals is ``N + a W``. N projects
-    on what cannot be fitted, and ``W = U (S + a)^-1 U'``. Where N vanishes, a cancels from the held-out
-    residuals, which gives their exact limit at a = 0.
+    With Gram matrix ``U S U'`` and penalty a, the map from labels to residuals is ``N + a W``.
+    N projects on what cannot be fitted, and ``W = U (S + a)^-1 U'``. Where N vanishes, a cancels
+    from the held-out residuals, which gives their exact limit at a = 0.
 
     `labels` are scaled, with shape (rows, k). Results have shape (rows, k, penalties).
     """
@@ -78,7 +78,7 @@ class RidgePath:
         return np.asarray((self.basis.left.T @ labels)[..., None] * self.gains[:, None])
 
     def fit(self, labels: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The `weights`, the residuals and the `held_out` residuals, which share most of their work."""
+        """The `weights`, the residuals and the `held_out` residuals, which share their work."""
         weights, unfittable, fittable = self._split(labels)
         return weights, unfittable + self.penalties * fittable, self._held_out(unfittable, fittable)
 
@@ -119,7 +119,8 @@ class RidgePath:
     ) -> FloatArray:
         """The same ratio for blocks of rows, in the eigenbasis of each block of N.
 
-        Only directions that the basis spans need solving for, so a very large group costs no square matrix.
+        Only directions that the basis spans need solving for, so a very large group costs no square
+        matrix.
         """
         left = self.basis.left[members]
         spanned = np.concatenate([self.rows.constant[members][..., None], left], axis=2)

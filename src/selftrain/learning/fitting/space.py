@@ -20,7 +20,7 @@ _ALL = slice(None)
 
 
 class Design(NamedTuple):
-    """The columns that a member's coefficients multiply: the features, or a kernel with each row."""
+    """What a member's coefficients multiply: the features, or a kernel with each row."""
 
     on_features: bool
     unit: float  # of the kernel; see `Comparison.gram`

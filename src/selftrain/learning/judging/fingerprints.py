@@ -9,8 +9,8 @@ import numpy as np
 from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.learning.rows.given import Given
 
-# One new row in 2 ** 18 is taken for a fitted one. Longer checksums would make that rarer, but would
-# let rows of a few short numbers be found by trying them all.
+# One new row in 2 ** 18 is taken for a fitted one. Longer checksums would make that rarer, but
+# would let rows of a few short numbers be found by trying them all.
 _SPARE_BITS = 18
 
 

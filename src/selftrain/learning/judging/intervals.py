@@ -65,7 +65,7 @@ def half_width(residuals: FloatArray, n_groups: int, coverage: float) -> float:
 
 
 def _widening(shares: FloatArray, n_groups: int, n_rows: int) -> FloatArray:
-    """Rows of one group err together, so few groups fix a scale no better than so few rows would."""
+    """Rows of one group err together, so few groups fix a scale no better than few rows do."""
     if n_groups == n_rows:
         return np.ones(shares.shape)
     from scipy.special import stdtrit
@@ -147,8 +147,8 @@ def _level_scales(
     """Each level's mean square, and each row's multiple if its own group had been left out.
 
     The other levels count for one group, so five labels are enough to outweigh them. A scale from
-    few groups is uncertain, so it is widened as Student's t is. Its degrees of freedom allow for the
-    level's own offset, and for the long tails that a new site's errors tend to have.
+    few groups is uncertain, so it is widened as Student's t is. Its degrees of freedom allow for
+    the level's own offset, and for the long tails that a new site's errors tend to have.
     """
     from scipy.special import stdtrit
 

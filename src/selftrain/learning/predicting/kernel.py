@@ -7,7 +7,7 @@ import numpy as np
 from selftrain.checks import FloatArray, IntArray
 from selftrain.learning.cached import cached
 from selftrain.learning.fitting.members import Member
-from selftrain.learning.predicting.moments import Moments
+from selftrain.learning.predicting.belief import Belief
 from selftrain.learning.predicting.reference import Reference
 from selftrain.learning.predicting.variance import Process, variance_of_unknown
 from selftrain.learning.rows.encoder import Encoded, Encoder, side_by_side
@@ -46,7 +46,7 @@ class Blend:
     def mix(
         self, weights: FloatArray, predictions: FloatArray, doubts: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        """The mean, and the parts' own variance plus their disagreement. Parts are the last axis."""
+        """The mean, and the parts' own variance plus their disagreement. Parts are columns."""
         usual = np.array([part.usual_doubt for part in self.parts])
         weights = weights * (usual / doubts) ** self.sharpness
         weights /= weights.sum(axis=1, keepdims=True)
@@ -79,7 +79,7 @@ class KernelPredictor:
         covariates = self.covariate_encoder.encode(X).values
         return self._mix(self.encoder.encode(X).values, covariates, traits)[0]
 
-    def moments(self, X: FloatArray, traits: FloatArray) -> Moments:
+    def belief(self, X: FloatArray, traits: FloatArray) -> Belief:
         features, covariates = self.encoder.encode(X), self.covariate_encoder.encode(X)
         means, variances = self._mix(features.values, covariates.values, traits)
         variances += self.variance_of_guesses(features, covariates)
@@ -93,9 +93,7 @@ class KernelPredictor:
                 of_covariates[:, index] = variance_of_unknown(
                     covariates.guessed, coef, self.covariate_covariance
                 )
-        return Moments(
-            means, variances, of_covariates, novelty, is_strange, covariates.has_odd_cell
-        )
+        return Belief(means, variances, of_covariates, novelty, is_strange, covariates.has_odd_cell)
 
     def variance_of_guesses(self, features: Encoded, covariates: Encoded) -> FloatArray:
         """How far each prediction moves when its guessed cells take the values of real rows."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from selftrain.checks import FloatArray, IntArray
-from selftrain.learning.predicting.moments import Moments
+from selftrain.learning.predicting.belief import Belief
 from selftrain.learning.predicting.reference import NOVELTY_PENALTY
 from selftrain.learning.predicting.variance import Process, variance_of_unknown
 from selftrain.learning.rows.labelled import Labelled
@@ -64,7 +64,7 @@ class LinearPredictor:
     def mean(self, X: FloatArray, traits: FloatArray) -> FloatArray:
         return np.asarray(self.filled(X) @ self.coef.T + self.intercept)
 
-    def moments(self, X: FloatArray, traits: FloatArray) -> Moments:
+    def belief(self, X: FloatArray, traits: FloatArray) -> Belief:
         distances = self.subspace.distances(self.filled(X))
         is_unknown, never = np.isnan(X[:, self.covariates]), np.zeros(len(X), dtype=bool)
         of_covariates = [
@@ -73,7 +73,7 @@ class LinearPredictor:
         ]
         variances = self.noise + np.outer(distances, self.growth)
         of_covariates_by_row = np.transpose(of_covariates)
-        return Moments(
+        return Belief(
             self.mean(X, traits), variances, of_covariates_by_row, distances, never, never
         )
 
@@ -97,7 +97,7 @@ class Surveyed(NamedTuple):
 
 
 def survey(rows: Labelled) -> Surveyed:
-    """It needs no label. At most half as many directions as rows are kept, so no row can be rebuilt."""
+    """It keeps at most half as many directions as rows, so that no row can be rebuilt."""
     kept = rows.spread_over_groups(_MAX_ROWS)
     subspace, gram, left = _subspace(rows.X[kept], rows.has_intercept)
     is_exposed = (np.square(left) > _MAX_SHARE).any(axis=1)

@@ -93,7 +93,7 @@ class Reference:
             transformed = apply(transform, X) - origin
             for view in sharing:
                 features = view.rescale(transformed)
-                # Rescaling the new rows twice spares a rescaled copy of the reference for each view.
+                # Rescaling the new rows twice spares each view its own copy of the reference.
                 products = view.pull_back(features) @ reference.T
                 lengths = np.vecdot(features, features)
                 yield view, features, Comparison(products, lengths, self.own(view).lengths)

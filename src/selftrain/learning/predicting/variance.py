@@ -1,4 +1,4 @@
-"""A member read as a Gaussian process, which says how much less is known of some rows than others."""
+"""A member read as a Gaussian process, which says how little is known of each row."""
 
 import numpy as np
 import scipy  # It loads scipy.linalg on first use.

@@ -91,7 +91,7 @@ class Numbers:
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class OneHot:
     """A column of categories, as a column of 0 and 1 for each of `codes`.
 
     A category that is not among them gets their `shares` of the labelled rows.
@@ -121,7 +121,7 @@ class Encoder:
     """It encodes some of a table's columns. `indicators` are numbers whose gaps get a column."""
 
     numbers: Numbers
-    levels: list[Levels]
+    levels: list[OneHot]
     indicators: IntArray  # among `numbers`
 
     def encode(self, X: FloatArray) -> Encoded:
@@ -182,7 +182,7 @@ def learn_encoder(
     """Numbers are learnt from all rows. A category or a gap needs a label to mean anything."""
     left_out = left_out or []
     usable = [at for at, names in columns.categories.items() if names and at not in left_out]
-    levels = [Levels.of(position, labelled[:, position]) for position in usable]
+    levels = [OneHot.of(position, labelled[:, position]) for position in usable]
     numbers = _learn_numbers(labelled, unlabelled, [*columns.categories, *left_out])
     levels = [each for each in levels if len(each.codes)]
     return Encoder(numbers, levels, _columns_with_telling_gaps(numbers, labelled))

@@ -126,9 +126,9 @@ def _with_named_groups(samples: IntArray, named: IntArray) -> IntArray:
 def _refuse_too_few(rows: Labelled) -> None:
     if rows.n_groups < MIN_GROUPS:
         raise TooFewLabelsError(
-            f"Tuning needs at least {MIN_GROUPS} labelled samples in y, where replicates and groups "
-            f"count once; got {rows.n_groups} sample(s) or group(s). Label more, or name smaller "
-            "groups."
+            f"Tuning needs at least {MIN_GROUPS} labelled samples in y, where replicates and "
+            f"groups count once; got {rows.n_groups} sample(s) or group(s). Label more, or name "
+            "smaller groups."
         )
     n_effects = rows.whitening.shape[1]
     if n_effects and rows.n_free - n_effects < 2:

@@ -152,7 +152,7 @@ class Labelled:
 
     @property
     def distinct(self) -> "Labelled":
-        """One row for each row of `X`, with the mean label and covariates of those that share it."""
+        """One row for each row of `X`, with the mean label and covariates of its records."""
         return self if len(self.X) == len(self.y) else self._distinct
 
     @cached

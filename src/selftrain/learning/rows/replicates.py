@@ -22,7 +22,7 @@ _LABEL_WINDOW, _TREE_WINDOW = 512, 3000  # Rows compared at a time, which keeps 
 # many times as often as chance would have it. Lower limits would take scores for replicates.
 _MIN_DISTINCT_LABELS, _TIMES_CHANCE = 12, 4
 # A gap is the distance between clusters over that within them. Real sets without replicates stay
-# below the first limit, and replicates with 60% noise pass it. Only repeated scans reach the second.
+# below the first limit, and replicates with 60% noise pass it. Only close scans reach the second.
 _GAP, _WIDE_GAP = 1.35, 4.0
 # With fewer clusters, each is more likely a kind of sample that new rows share, and holding it out
 # would overstate the error. So is a cluster of many rows.

@@ -1,4 +1,4 @@
-"""Linear views: the features rescaled, and then filtered as the paper's rounds would filter them."""
+"""Linear views: the features rescaled, and then filtered along their strongest directions."""
 
 from typing import NamedTuple
 
@@ -51,7 +51,7 @@ def pool_scalings(pool: Pool) -> tuple[View, View]:
     return View("standardised", (Scale(standard),)), View("tail-scaled", (Scale(tail),))
 
 
-class Directions(NamedTuple):
+class Spikes(NamedTuple):
     """The pool's strongest directions under one `scaling`, from the weakest of them up."""
 
     scaling: View
@@ -96,7 +96,7 @@ class Directions(NamedTuple):
         return np.asarray(self._trusted / (self._trusted + tau))
 
     def _filtered(self, name: str, gains: FloatArray) -> list[View]:
-        """Gains are relative to the weakest direction found, which the rest are taken to be like."""
+        """Gains are relative to the weakest direction found, which stands for the rest."""
         if not (changed := gains != gains[:1]).any():
             return []
         inflation = self._own_variance / self._trusted[changed]
@@ -104,7 +104,7 @@ class Directions(NamedTuple):
         return [View(f"{self.scaling.name}, {name}", (*self.scaling.steps, step))]
 
 
-def find_directions(scalings: list[View], pool: Pool, labelled: FloatArray) -> list[Directions]:
+def find_directions(scalings: list[View], pool: Pool, labelled: FloatArray) -> list[Spikes]:
     """For each scaling, by power iteration.
 
     It starts from the leading directions of some `labelled` rows, which makes it independent of any
@@ -124,9 +124,7 @@ def find_directions(scalings: list[View], pool: Pool, labelled: FloatArray) -> l
         variances, rotation = np.linalg.eigh(basis.T @ image)
         real = variances > 1e-12 * variances.max(initial=0)
         bulk = max(pool.variances @ each**2 - variances[real].sum(), 0)
-        found.append(
-            Directions(view, variances[real], basis @ rotation[:, real], bulk, pool.n_rows)
-        )
+        found.append(Spikes(view, variances[real], basis @ rotation[:, real], bulk, pool.n_rows))
     return found
 
 

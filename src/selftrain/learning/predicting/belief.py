@@ -5,7 +5,7 @@ from typing import NamedTuple
 from selftrain.checks import BoolArray, FloatArray
 
 
-class Moments(NamedTuple):
+class Belief(NamedTuple):
     """The first three have shape (rows, the predictor's targets), and the rest (rows,)."""
 
     mean: FloatArray
