@@ -20,7 +20,7 @@ test: .venv/installed-dev
 
 docs: .venv/installed-docs
 	PYTHONPATH=tools $(BIN)/zensical build --clean --strict
-	@echo "Open site/index.html."
+	@echo "Open site/index.html. For search, serve it: $(PYTHON) -m http.server -b 127.0.0.1 -d site"
 
 # learning.py also times release 0.2.0, which needs cattrs.
 bench: .venv/installed-molecules

@@ -17,6 +17,9 @@ class Typesetter(Treeprocessor):
             mathml = convert(latex, display="block" if element.tag == "div" else "inline")
             if ">\\" in mathml:  # The converter passes a command that it does not know through.
                 raise ValueError(f"The formula {latex!r} has an unknown command.")
+            # As in LaTeX, a bar grows only after \left or \right, whose tags have attributes.
+            for bar in ("&#x0007C;", "&#x02016;"):
+                mathml = mathml.replace(f"<mo>{bar}", f'<mo stretchy="false">{bar}')
             element.text = self.md.htmlStash.store(mathml)
             element.set("class", "formula")
 

@@ -28,8 +28,8 @@ def plot_risk(
     Parameters
     ----------
     *results
-        Of `deterministic_risk`, of `simulate_risk`, or both, for one setting. A risk that has no
-        mean is shown by its median.
+        A result of `deterministic_risk`, one of `simulate_risk`, or both, for one setting.
+        A risk that has no mean is shown by its median.
     label
         The legend's entry for this setting, shown as plain text.
     color
@@ -40,6 +40,7 @@ def plot_risk(
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -66,13 +67,15 @@ def plot_error_rate(
     Parameters
     ----------
     *results
-        Of `deterministic_risk` for Gaussian rows, of `simulate_risk` for a `Problem`, or both.
+        A result of `deterministic_risk` for Gaussian rows, one of `simulate_risk` for a `Problem`,
+        or both.
     label, color, ax
         As in `plot_risk`.
 
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -140,6 +143,7 @@ def plot_parts(curve: PredictedRisk, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -174,6 +178,7 @@ def plot_filter(
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -200,13 +205,14 @@ def plot_criteria(result: SimulatedCriteria, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     result
-        Of `simulate_igcv`.
+        A result of `simulate_igcv`.
     ax
         The axes to draw on. The default is a new figure.
 
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -238,6 +244,7 @@ def plot_surface(surface: Surface, criterion: str = "loo", *, ax: Axes | None = 
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------

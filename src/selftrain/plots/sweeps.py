@@ -60,6 +60,7 @@ def plot_sweep(
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------
@@ -177,6 +178,7 @@ def plot_aspect_ratio(
     Returns
     -------
     Axes
+        Those that were drawn on.
 
     Examples
     --------

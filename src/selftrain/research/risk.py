@@ -137,7 +137,7 @@ def simulate_risk(
         matrix whose centred rows are drawn, without repeats within a batch. Give the problem
         `Covariance.from_data` of that matrix. Only Gaussian rows have fast samplers.
     degrees_of_freedom
-        Of the Student-t entries, which are scaled to unit variance.
+        Those of the Student-t entries, which are scaled to unit variance.
     n_jobs
         The most threads to use; -1 means all processors. `joblib.parallel_config` may name other
         workers.
@@ -147,6 +147,7 @@ def simulate_risk(
     Returns
     -------
     SimulatedRisk
+        The risk in each trial, with its mean and standard error for each round or fit.
 
     Examples
     --------

@@ -24,7 +24,7 @@ class Problem:
     coef
         All p true coefficients.
     noise_std
-        Of the noise on real labels.
+        The standard deviation of the noise on real labels.
     leading_coef
         The first coefficients, where the rest are 0. It is read only if `coef` is not given.
 
@@ -82,7 +82,7 @@ class Problem:
         signal
             The coefficient on each spike.
         noise_std
-            Of the noise on real labels.
+            The standard deviation of the noise on real labels.
         bulk_signal
             The norm of the other coefficients.
 

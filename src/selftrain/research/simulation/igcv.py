@@ -107,6 +107,7 @@ def simulate_igcv(
     Returns
     -------
     SimulatedCriteria
+        Both criteria and the true risk, for each trial and round.
 
     Examples
     --------

@@ -50,7 +50,7 @@ def make_case(
     covariance
         "spiked", "power-law", "ar1", "identity", or a `Covariance`.
     spikes, exponent, correlation
-        Of the first three of those. The defaults are 25, 1 and 0.5.
+        The setting of each of the first three kinds. The defaults are 25, 1 and 0.5.
     signal
         The coefficient on each spike, default 1. For other covariances, the first coefficients,
         default ten 1s.

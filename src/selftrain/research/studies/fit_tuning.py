@@ -83,6 +83,7 @@ def best_mix(problem: Problem, fits: Sequence[Fit | FitSum]) -> TunedMix:
     Returns
     -------
     TunedMix
+        The best weights, and the risk that they give.
 
     Raises
     ------
@@ -155,6 +156,7 @@ def best_ridge_of_fit(
     Returns
     -------
     TunedRidge
+        The best ridge, and the risk that it gives.
 
     Examples
     --------

@@ -68,6 +68,7 @@ def best_ridge(problem: Problem | Dataset, n_samples: int) -> Tuned:
     Returns
     -------
     Tuned
+        The best schedule, with its risk and the round at which to stop.
 
     Examples
     --------
@@ -93,6 +94,7 @@ def best_ridge_and_round(
     Returns
     -------
     Tuned
+        The best schedule, with its risk and the round at which to stop.
 
     Examples
     --------
@@ -162,6 +164,7 @@ def best_real_weight(
     Returns
     -------
     Tuned
+        The best schedule, with its risk and the round at which to stop.
 
     Examples
     --------
@@ -211,13 +214,14 @@ def best_budget_split(
     n_labelled, n_unlabelled
         The rows of round 0, and the budget for all later rounds.
     ridge
-        Of every round.
+        The ridge of every round.
     max_rounds
         The most rounds to consider.
 
     Returns
     -------
     Tuned
+        The best schedule, with its risk and the round at which to stop.
 
     Examples
     --------

@@ -165,11 +165,12 @@ def spiked_risk(
     n_rounds
         Rounds after round 0.
     noise_std
-        Of the noise on real labels.
+        The standard deviation of the noise on real labels.
 
     Returns
     -------
     RiskCurve
+        The risk of each round, and its two parts.
 
     Examples
     --------
