@@ -216,35 +216,27 @@ def score_worth(data, index, options):
     return {name: mse(each, y_test) for name, each in ours.items()}, *usual
 
 
-def labels_to_match(sets, options):
-    """Where the best usual tool's error, averaged over the sets, falls to each of ours."""
-    ours, curves = [], []
-    for data in sets.values():
-        scores = zip(*repeat(options, score_worth, data, share=0.3), strict=True)
-        own, *usual = map(summarise, scores)
-        ours.append(own)
-        curves.append([np.log(min(errors.values())) for errors in usual])
-    curve = np.mean(curves, axis=0)
-    slope = (np.log(SIZES[-1]) - np.log(SIZES[0])) / (curve[-1] - curve[0])
-    # Beyond the sizes that were tried, the curve goes on at its mean slope.
-    errors = np.array([curve[-1] - 1, *curve[::-1], curve[0] + 1])
-    sizes = np.log([SIZES[-1], *SIZES[::-1], SIZES[0]]) - slope * np.array([1, 0, 0, 0, -1])
+def labels_to_match(errors, usual):
+    """Where the best usual tool's error falls to each of ours, within half and twice the sizes."""
+    curve = np.minimum.accumulate(np.log(usual))
+    step = (curve[0] - curve[-1]) / (len(SIZES) - 1)  # Beyond the sizes, it keeps its mean slope.
+    curve, sizes = [curve[-1] - step, *curve[::-1], curve[0] + step], [400, *SIZES[::-1], 25]
     return {
-        name: np.exp(np.interp(np.log(error), errors, sizes))
-        for name, error in summarise(ours).items()
+        name: np.exp(np.interp(np.log(error), curve, np.log(sizes)))
+        for name, error in errors.items()
     }
 
 
 def worth(options):
     related = {name: data for name, data in trait_pairs(options) if "unrelated" not in name}
-    print("| Sets | How our 50 labels came | Labels that the usual tools need |\n|---|---|---|")
-    main = stored_sets(options) or {
-        name: data for name, data in shipped_sets().items() if len(data[1]) > 300
-    }
-    for title, sets in [("Main sets", main), ("Pairs of traits", related)]:
-        for name, count in labels_to_match(sets, options).items() if sets else []:
-            print(f"| {title} | {name} | {count:.0f} |", flush=True)
-    print()
+    large = {name: data for name, data in shipped_sets().items() if len(data[1]) > 300}
+    for title, sets in [("set", stored_sets(options) or large), ("pair of traits", related)]:
+        table = {}
+        for name, data in sets.items():
+            scores = zip(*repeat(options, score_worth, data, share=0.3), strict=True)
+            ours, *usual = map(summarise, scores)
+            table[name] = labels_to_match(ours, [min(errors.values()) for errors in usual])
+        print_with_summary(f"Labels to match 50 of ours, by {title}", table)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,10 @@ def print_table(title, rows):
     """`rows` maps each row's name to a dict of its cells."""
     names = list(next(iter(rows.values())))
     lines = [[title, *names], ["---"] * (1 + len(names))]
-    lines += [[name, *(f"{cells[column]:.3f}" for column in names)] for name, cells in rows.items()]
+    lines += [
+        [name, *(f"{cells[column]:.{3 if cells[column] < 20 else 0}f}" for column in names)]
+        for name, cells in rows.items()
+    ]
     print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)
 
 

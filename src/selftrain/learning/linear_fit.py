@@ -229,8 +229,11 @@ def _refuse_extreme_rows(X: FloatArray) -> None:
     middle = np.sort(some, axis=0)[len(some) // 2]
     offsets = np.maximum(X.max(axis=0) - middle, middle - X.min(axis=0))
     column, typical = int(offsets.argmax()), np.median(np.abs(some - middle).max(axis=1))
-    if typical and offsets[column] > _MAX_DISTANCE * typical:
-        value = X[np.abs(X[:, column] - middle[column]).argmax(), column]
+    is_far = np.abs(X[:, column] - middle[column]) > _MAX_DISTANCE * typical
+    if typical and 0 < is_far.sum() <= max(
+        len(X) / 10, 1
+    ):  # Many would be a column in large units.
+        value = X[is_far.argmax(), column]
         raise ValueError(
             f"Feature {column + 1} of a labelled row is {value:.3g}, far beyond all the other "
             "values, which a linear model cannot follow. Correct it, take logarithms, or use the "

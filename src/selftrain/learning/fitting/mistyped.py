@@ -70,7 +70,8 @@ def _find_suspects(
     seen = np.maximum(np.where(is_above, predictions - middle, middle - predictions), 0)
     limits = _LIMIT * scales + _AMPLIFIED * np.clip(skew - 1, 0, 1) * seen
     # Where most labels crowd at one end, a rare one far from it is what the user is looking for.
-    at_other_end = np.where(is_above, np.mean(labels == ordered[0]), np.mean(labels == ordered[-1]))
+    at_lowest, at_highest = (float(np.mean(labels == end)) for end in ordered[[0, -1]])
+    at_other_end = np.where(is_above, at_lowest, at_highest)
     is_long = (skew >= _LONG_TAIL) | ((skew >= 2) & (at_other_end >= _PILE))
     limits = np.where(is_long, np.maximum(limits, np.clip(skew, 30, 100) ** 2 * own_side), limits)
     # If the prediction is the wild one, the row's features are at fault, and not its label.

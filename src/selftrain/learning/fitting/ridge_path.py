@@ -31,10 +31,12 @@ class Basis(NamedTuple):
 def basis_of_gram(gram: FloatArray, rows: Labelled) -> Basis:
     """Its coefficients multiply the Gram matrix's scaled rows."""
     # A negative eigenvalue sets the constant direction apart from any null direction.
-    gram = gram - np.outer((gram.diagonal().max() or 1.0) * rows.constant, rows.constant)
+    size = gram.diagonal().max()
+    gram = gram - np.outer((size or 1.0) * rows.constant, rows.constant)
     squares, left = (part[..., ::-1][..., : rows.n_free] for part in np.linalg.eigh(gram))
     left = left.copy()
-    return Basis(left, np.maximum(squares, 0), (left,))
+    # Without any spread, the eigenvalues are only the rounding of that negative one.
+    return Basis(left, np.maximum(squares, 0) if size else 0 * squares, (left,))
 
 
 def basis_of_features(
