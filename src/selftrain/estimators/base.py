@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from selftrain.checks import FloatArray, check_count, check_number
+from selftrain.checks import BoolArray, FloatArray, check_count, check_number
 from selftrain.estimators.blocks import MoreRows, blocks
 from selftrain.estimators.inputs import (
     Reader,
@@ -26,9 +26,9 @@ from selftrain.learning.rows.columns import (
     column_names,
     is_dask_frame,
     learn_columns,
-    learn_recipes,
 )
 from selftrain.learning.rows.pool import Block
+from selftrain.learning.rows.recipes import Recipe
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -39,8 +39,10 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _covariates(self) -> Sequence[str | int]:
         return []
 
-    def _strings(self) -> Sequence[str | int] | None:
-        return None
+    def _recipes(
+        self, table: Any, has_label: BoolArray, covariates: list[int], unlabelled: Any
+    ) -> dict[int, Recipe]:
+        return {}
 
     def fit(
         self,
@@ -80,7 +82,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if takes_gaps:
             if not is_dask_frame(unlabelled):  # That is read later, a part at a time.
                 unlabelled = as_rows(unlabelled, columns.names)
-            recipes = learn_recipes(table, has_label, self._strings(), covariates, unlabelled)
+            recipes = self._recipes(table, has_label, covariates, unlabelled)
             columns = learn_columns(table, has_label, recipes)
         self._reader = Reader(columns, takes_gaps, covariates)
         numbers = self._read(table, reset=True)

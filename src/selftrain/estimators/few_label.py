@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from selftrain.checks import BoolArray
 from selftrain.estimators.self_tuning import SelfTuning
 from selftrain.estimators.training import Training
 from selftrain.learning.engine import FittedSet, fit_targets
@@ -10,7 +11,9 @@ from selftrain.learning.fitting.traits import Trait
 from selftrain.learning.flexible_fit import fit_flexible
 from selftrain.learning.judging.bounds import BoundsChoice, check_bounds
 from selftrain.learning.model import Model
+from selftrain.learning.rows.columns import learn_recipes
 from selftrain.learning.rows.given import Given
+from selftrain.learning.rows.recipes import Recipe
 
 # Views are learnt from a sample of the unlabelled rows, within both limits. A larger one would cost
 # time and memory in proportion, and barely move the scales and directions that it gives.
@@ -78,8 +81,10 @@ class FewLabelRegressor(SelfTuning):
         self.strings = strings
         self.n_jobs = n_jobs
 
-    def _strings(self) -> Sequence[str | int] | None:
-        return self.strings
+    def _recipes(
+        self, table: Any, has_label: BoolArray, covariates: list[int], unlabelled: Any
+    ) -> dict[int, Recipe]:
+        return learn_recipes(table, has_label, self.strings, covariates, unlabelled)
 
     def _fit(self, training: Training) -> None:
         bounds, n_jobs = check_bounds(self.bounds), self._n_jobs()

@@ -29,10 +29,10 @@ from selftrain.learning.rows.columns import (
 )
 from selftrain.learning.rows.encoder import learn_covariate_encoder
 from selftrain.learning.rows.pool import dense, is_sparse
+from selftrain.learning.rows.recipes import Recipe
 
 MAX_ROWS = 10_000
 MIN_LABELS = 9  # With fewer, a model ranks little better than chance, and has no 90% interval.
-_N_UNLABELLED = 200  # The views are learnt from these. More would slow the fit and find no more.
 
 
 def suggest_rows(
@@ -126,7 +126,7 @@ def suggest(
     waiting: IntArray = order[~is_labelled[order]]
     if aim is not None and y is not None:
         labels = _check_labels(y, len(order))
-        if model := _fit(candidates, aim, labels, weights, waiting[:_N_UNLABELLED]):
+        if model := _fit(candidates, aim, labels, weights):
             labelled = labelled[np.argsort(-merits(aim, labels[labelled]), kind="stable")]
             waiting = rank_rows(aim, model, candidates, waiting)
             rows = choose_rows(candidates, labelled, waiting, n_rows, Promising(aim, model))
@@ -140,9 +140,12 @@ def _fit(
     goal: Goal,
     labels: FloatArray,
     weights: FloatArray | None,
-    unlabelled: IntArray,
 ) -> Surrogate | None:
-    """None if the labels are too few to fit."""
+    """None if the labels are too few to fit.
+
+    It is given no unlabelled rows. In benchmarks/candidates.py they make the choice three times
+    slower, and it finds no more of the best rows.
+    """
     # scikit-learn is slow to import, and a choice without a goal does not need it.
     from selftrain.estimators.few_label import FewLabelRegressor
     from selftrain.learning.rows.given import TooFewLabelsError
@@ -152,17 +155,18 @@ def _fit(
     if len(rows) < MIN_LABELS or not np.ptp(labels[rows]):
         return None
     names: Any = column_names(candidates.table) or range(candidates.table.shape[1])
-    model = FewLabelRegressor(
-        [names[at] for at in candidates.covariates],
-        bounds=None,  # Predictions that tie at a bound could not be ranked.
-        strings=[names[at] for at in candidates.recipes],
-    )
+
+    class Ranker(FewLabelRegressor):
+        def _recipes(self, *_: Any) -> dict[int, Recipe]:
+            return candidates.recipes
+
+    # Predictions that tie at a bound could not be ranked.
+    model = Ranker([names[at] for at in candidates.covariates], bounds=None)
     y = labels_to_fit(goal, labels[rows], _encoded_covariates(candidates, rows))
     try:
         # Its warnings would name rows of this subset. A fit to the whole table gives them rightly.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            X, pool = candidates.take(rows), candidates.take(unlabelled)
-            model.fit(X, y, weights[rows], candidates.samples[rows], unlabelled=pool)
+            model.fit(candidates.take(rows), y, weights[rows], candidates.samples[rows])
     except TooFewLabelsError:
         return None
     assert not isinstance(model.error_, list)
