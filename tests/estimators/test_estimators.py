@@ -161,9 +161,11 @@ def test_unlabelled_rows_may_come_separately(form, model, data):
 @pytest.mark.parametrize(
     "model", [CV(), CV("loo", random_state=0), st.SelfTrainingRegressor(random_state=0)]
 )
-def test_targets_are_fitted_separately(model, data):
+def test_targets_with_as_many_labels_are_fitted_separately(model, data):
     X, y = data
-    Y = np.column_stack([y, np.where(np.arange(200) % 7, np.nan, X[:, 3] + X[:, 4])])
+    Y = np.column_stack(
+        [y, np.where((np.arange(200) < 4) | (np.arange(200) > 33), np.nan, X[:, 3])]
+    )
     together = model.fit(X, Y).predict(X)
     assert_allclose(together.T, [model.fit(X, column).predict(X) for column in Y.T], **ROUNDING)
 

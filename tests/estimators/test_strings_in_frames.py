@@ -85,6 +85,8 @@ def test_an_unseen_residue_is_predicted_from_its_properties():
     model = st.FewLabelRegressor().fit(X[~is_new][:90], y[~is_new][:90])
     # F is 2.3 above the average residue, which is where one-hot columns would leave it.
     assert abs(np.mean(model.predict(X[is_new]) - y[is_new])) < 2.3 / 2
+    assert model.is_unfamiliar(X[is_new]).all()
+    assert model.is_unfamiliar(X[~is_new][:90]).mean() < 0.1
 
 
 def test_two_spellings_of_a_molecule_are_held_out_together(rng):

@@ -52,7 +52,8 @@ class Model:
     predictors: list[Predictor]
     bounds: FloatArray  # (targets, 2)
     targets: list[Target]
-    spans: dict[int, range] = field(default_factory=dict)  # as in `Columns`
+    # As in `Columns`. The last column of each marks the strings that have something new to the fit.
+    spans: dict[int, range] = field(default_factory=dict)
 
     def predict(self, blocks: Iterable[Block]) -> FloatArray:
         return np.concatenate([self._predict(X) for X in _batches(blocks)])
@@ -101,6 +102,7 @@ class Model:
                 variances[:, index] += (
                     found.of_covariates[:, at] / (target.calibration.spread or 1) ** 2
                 )
+        is_unfamiliar[X[:, [span[-1] for span in self.spans.values()]].any(axis=1)] = True
         blank = self._is_unreadable(X)
         predictions[blank], variances[blank], is_unfamiliar[blank] = np.nan, np.nan, True
         return Forecast(predictions, variances, is_unfamiliar)

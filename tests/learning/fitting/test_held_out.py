@@ -106,12 +106,14 @@ def test_each_member_equals_a_literal_refit(sizes, n_covariates, n_features, rng
 
 
 @pytest.mark.parametrize("n_features", [4, 40], ids=["tall", "wide"])
-@pytest.mark.parametrize(("n_lines", "in_family"), [(12, 1), (12, 2), (60, 1)])
+@pytest.mark.parametrize(("n_lines", "in_family"), [(12, 1), (20, 2), (60, 1)])
 def test_records_that_share_their_features_equal_a_literal_refit(
     n_lines, in_family, n_features, rng
 ):
     lines, trials = np.nonzero(rng.random((n_lines, 3)) < [1, 0.8, 0.5])
     features, covariates = rng.normal(size=(n_lines, n_features)), np.eye(3)[trials, 1:]
+    # The first line holds most of what is known of this covariate, so its solve is the direct one.
+    covariates = np.column_stack([covariates, rng.normal(size=len(lines)) * np.where(lines, 1, 40)])
     y = features[lines, :4].sum(axis=1) + 5 * trials + rng.normal(size=len(lines))
     rows = prepare_labelled(
         features[lines],
@@ -125,7 +127,7 @@ def test_records_that_share_their_features_equal_a_literal_refit(
     ((member, _, held_out, _),) = fit_in(space_of(View("plain"), rows), rows)
     X = rows.X - rows.X.mean(axis=0)
     K = kernel("linear", X[rows.X_index])
-    for group in range(3):
+    for group in {0, 1, rows.groups[0]}:
         held = rows.groups == group
         # The least penalty leaves the oracle's inverses about four digits.
         assert_allclose(held_out[held], literal_member(K, rows, ~held)[held], atol=1e-3)

@@ -29,6 +29,18 @@ def test_ruling_columns_out_by_a_bound_equals_trying_them_all(shape, monkeypatch
     assert (bounded[-1][:2] > 1).all()
 
 
+def test_the_bound_is_below_the_exact_value(rng):
+    X = rng.normal(size=(30, 80)) + 3 * rng.normal(size=(30, 1))
+    rows = prepare_labelled(X, X[:, 0], fit_intercept=True)
+    left, squares, _ = Space(RAW, rows, X).design("linear").basis
+    columns, centred = _Columns(X, rows, X, left, squares), X - X.mean(axis=0)
+    bounds = columns.own.copy()
+    columns.make_exact(np.ones(80, dtype=bool))
+    residual_map = np.linalg.inv(np.eye(30) + centred @ centred.T / columns.penalties[6])
+    assert_allclose(columns.own[6], np.vecdot(centred.T @ residual_map, centred.T))
+    assert (bounds <= columns.own).all()
+
+
 def test_looking_in_the_raw_view_first_changes_no_fit(monkeypatch, rng):
     X = rng.uniform(size=(150, 200))
     labels = [strength * X[:, 0] + rng.normal(size=150) for strength in np.linspace(0.6, 1.6, 6)]

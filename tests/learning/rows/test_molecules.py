@@ -24,19 +24,19 @@ def fragment_products(smiles):
 
 
 def test_common_fragments_are_counted_exactly():
-    block = Molecules.learn(LIBRARY * 2).encode(LIBRARY)[:, :-11]
+    block = Molecules.learn(LIBRARY * 2).encode(LIBRARY)[:, :-12]
     assert_allclose(block @ block.T, fragment_products(LIBRARY), rtol=1e-12)  # rounding
 
 
 def test_fragments_that_share_columns_cancel_on_average(monkeypatch):
     monkeypatch.setattr(molecules, "_N_SHARED", 32)
-    block = Molecules.learn(["[Na+].[Br-]"]).encode(LIBRARY)[:, :-11]
+    block = Molecules.learn(["[Na+].[Br-]"]).encode(LIBRARY)[:, :-12]
     # Without signs, 30 fragments in 32 columns would add about 30 to every product.
     assert abs(np.mean(block @ block.T - fragment_products(LIBRARY))) < 8
 
 
 def test_descriptors_are_rdkits_on_one_scale():
-    descriptors = Molecules.learn(LIBRARY).encode(LIBRARY)[:, -11:]
+    descriptors = Molecules.learn(LIBRARY).encode(LIBRARY)[:, -12:-1]
     log_p = [Descriptors.MolLogP(Chem.MolFromSmiles(each)) for each in LIBRARY]
     assert np.corrcoef(descriptors[:, 0], log_p)[0, 1] == pytest.approx(1)
     assert_allclose(descriptors.std(axis=0), descriptors[:, 0].std())

@@ -34,7 +34,8 @@ def test_nucleotides_are_as_far_apart_as_their_one_hot_columns():
     letters = np.array([list(each) for each in sequences])
     one_hot = np.hstack([letters == base for base in "ACGT"])
     block = Sequences.learn(sequences).encode([each.lower() for each in sequences])
-    assert_allclose(pdist(block[:, :-1]), pdist(one_hot))  # The last column counts the changes.
+    # The last two columns count the changes, and mark new ones.
+    assert_allclose(pdist(block[:, :-2]), pdist(one_hot))
 
 
 def test_an_unseen_residue_lies_nearest_to_those_like_it():

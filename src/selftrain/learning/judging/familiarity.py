@@ -54,14 +54,12 @@ def is_fair_sample(rows: Labelled, unlabelled: FloatArray) -> bool:
     if len(unlabelled) < MIN_NEW_ROWS or not unlabelled.size:
         return True
     rng = np.random.default_rng(0)
-    # Rows of one cluster would give each other's kind away, so each cluster sends one.
-    some = rng.permutation(first_of_each(rows.samples))[: 3 * _MAX_LABELLED]
-    clusters = by_gap(standardise(rows.X[some]), np.arange(len(some)), wide_only=False)
-    one_of_each = some[np.sort(first_of_each(clusters))][:_MAX_LABELLED]
+    some = rng.permutation(first_of_each(rows.samples))[:_MAX_LABELLED]
     others = unlabelled[rng.permutation(len(unlabelled))[:_MAX_UNLABELLED]]
-    features, n_labelled = standardise(np.vstack([rows.X[one_of_each], others])), len(one_of_each)
-    kept = _without_twins(distances(features, features), n_labelled)
-    if kept.sum() - n_labelled < MIN_NEW_ROWS:
+    features = standardise(np.vstack([rows.X[some], others]))
+    kept = _without_twins(features, len(some), rng)
+    n_labelled = int(kept[: len(some)].sum())
+    if n_labelled < 3 or kept.sum() - n_labelled < MIN_NEW_ROWS:
         return True
     if not kept.all():  # The twins must not pull the centre and the scales their way either.
         features = standardise(features[kept])
@@ -92,9 +90,14 @@ def _skills(precision: FloatArray, splits: FloatArray) -> FloatArray:
     return np.asarray(np.vecdot(splits, held_out) / sizes)
 
 
-def _without_twins(apart: FloatArray, n_labelled: int) -> BoolArray:
-    """Drop each unlabelled row that has a near copy before it, as that would give its kind away."""
-    to_earlier = apart.min(axis=1, where=np.tri(len(apart), k=-1, dtype=bool), initial=np.inf)
-    is_twin = to_earlier < 0.75 * np.quantile(to_earlier[1:n_labelled], 0.1)
-    is_twin[:n_labelled] = False
-    return np.asarray(~is_twin)
+def _without_twins(X: FloatArray, n_labelled: int, rng: np.random.Generator) -> BoolArray:
+    """Of rows much nearer than two samples are, one is kept: the rest would give its kind away.
+
+    Both kinds are treated alike, or the thinning would itself set them apart.
+    """
+    apart = distances(X, X)
+    np.fill_diagonal(apart, np.inf)
+    samples = first_of_each(by_gap(X[:n_labelled], np.arange(n_labelled), wide_only=False))
+    between_samples = np.sort(apart[np.ix_(samples, samples)].min(axis=1))[len(samples) // 10]
+    turns = rng.permutation(len(X))
+    return np.asarray(~((apart < 0.75 * between_samples) & (turns < turns[:, None])).any(axis=1))

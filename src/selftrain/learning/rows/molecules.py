@@ -76,7 +76,8 @@ class Molecules:
 
     @property
     def width(self) -> int:
-        return len(self.fragments) + _N_SHARED + len(_DESCRIPTORS)
+        """The last column stays 0. Most molecules have a new fragment, so none is marked for it."""
+        return len(self.fragments) + _N_SHARED + len(_DESCRIPTORS) + 1
 
     def encode(self, cells: Sequence[str]) -> FloatArray:
         """A row for each cell, which is all NaN if RDKit cannot read it."""
@@ -97,7 +98,7 @@ class Molecules:
         block[list(read)] = 0
         np.add.at(block, (rows, columns), signs * roots)
         descriptors = np.array([each.descriptors for each in molecules])
-        block[list(read), -len(_DESCRIPTORS) :] = descriptors * self.descriptor_scales
+        block[list(read), -1 - len(_DESCRIPTORS) : -1] = descriptors * self.descriptor_scales
         return block
 
     def is_unreadable(self, cells: Sequence[str]) -> BoolArray:

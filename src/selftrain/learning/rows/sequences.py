@@ -61,8 +61,9 @@ class Substitutions:
     """The columns that both recipes make of a row's changes, each of which is 0 for the parent.
 
     A known position has a column for whether it changed, one for each residue seen there, and the
-    change in each property. Totals over all positions come last. So a new residue is judged by its
-    properties, and a change at a new position by what such changes do elsewhere.
+    change in each property. Totals over all positions follow. So a new residue is judged by its
+    properties, and a change at a new position by what such changes do elsewhere. No held-out label
+    speaks for such a guess, so the last column marks the rows that need one.
     """
 
     positions: IntArray  # in increasing order
@@ -79,7 +80,7 @@ class Substitutions:
     @property
     def width(self) -> int:
         n_places = len(self.positions) + 1
-        return len(self.pairs) + n_places * (1 + len(self._properties.T))
+        return len(self.pairs) + n_places * (1 + len(self._properties.T)) + 1
 
     @property
     def _properties(self) -> FloatArray:
@@ -90,12 +91,13 @@ class Substitutions:
         block = np.zeros((n_rows, self.width))
         columns, is_seen = _find(self.pairs, changes.positions * _N_LETTERS + changes.residues)
         block[rows[is_seen], columns[is_seen]] = 1
+        block[rows[~is_seen], -1] = 1
 
         steps = self._properties[changes.residues] - self._properties[changes.parents]
         effects = np.column_stack([np.ones(len(rows)), steps])
         # This is a view of the block, with an axis for the positions and the totals.
         shape = n_rows, len(self.positions) + 1, effects.shape[1]
-        by_position = block[:, len(self.pairs) :].reshape(shape, copy=False)
+        by_position = block[:, len(self.pairs) : -1].reshape(shape, copy=False)
         places, is_seen = _find(self.positions, changes.positions)
         by_position[rows[is_seen], places[is_seen]] = effects[is_seen]
         for index, effect in enumerate(effects.T):
