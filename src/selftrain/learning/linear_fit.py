@@ -1,5 +1,6 @@
 """The methods of `SelfTrainingRegressorCV`: a stack of linear fits, and the paper's best round."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -155,12 +156,15 @@ def _finish(
     """`fits` has each target's coefficients and intercept. `held_out` has no variances yet."""
     coef, intercept, is_feature = fits[:, :-1], fits[:, -1], _is_feature(given)
     surveyed, fingerprints, unlabelled = checked
-    distances = surveyed.distances[rows.X_index]
     in_sample = (rows.X @ coef[:, is_feature].T)[rows.X_index] + intercept
     in_sample += rows.covariates @ coef[:, given.covariates].T
-    noise, growth = np.zeros((2, len(fits)))
+    noise, growth, penalties = np.zeros((3, len(fits)))
     for at, held in enumerate(held_out):
-        noise[at], growth[at] = _split_error(held, in_sample[:, at], distances)
+        mse, leverage = _error_and_leverage(held, in_sample[:, at])
+        penalties[at] = surveyed.penalty_for(leverage * len(rows.y) / len(surveyed.kept))
+        distances = surveyed.distances(penalties[at])[rows.X_index]
+        # The leverage is also the share of the error that comes from what the fit has not learnt.
+        noise[at], growth[at] = mse * (1 - leverage), mse * leverage / np.median(distances)
         # The held-out fits of rows that came centred had an intercept, which the model drops.
         dropped = 0.0 if fit_intercept else rows.offset(held.rows.y)
         held_out[at] = held._replace(
@@ -177,27 +181,22 @@ def _finish(
         intercept=intercept if fit_intercept else np.zeros(len(intercept)),
         noise=noise,
         growth=growth,
+        penalties=penalties,
         subspace=subspace,
         covariates=np.array(given.covariates, dtype=int),
         covariate_covariance=covariance_of(given.covariate_values),
         ranges=ranges,
     )
-    return FittedSet(predictor, held_out, surveyed.distances, fingerprints, unlabelled)
+    novelties = surveyed.distances(subspace.least_penalty)
+    return FittedSet(predictor, held_out, novelties, fingerprints, unlabelled)
 
 
-def _split_error(
-    held: HeldOut, in_sample: FloatArray, distances: FloatArray
-) -> tuple[float, float]:
-    """The error's constant part, and its growth with distance.
-
-    A row's residual in the fit is its held-out one times one less its leverage. The mean leverage
-    is also the share of the held-out error that comes from what the fit has not learnt.
-    """
+def _error_and_leverage(held: HeldOut, in_sample: FloatArray) -> tuple[float, float]:
+    """A row's residual in the fit is its held-out one times one less its leverage."""
     inside, outside = held.rows.y - in_sample, held.rows.y - held.model
     total = float(outside @ outside)
     leverage = float(np.clip(1 - inside @ outside / total, 0, 1)) if total else 0.0
-    mse = total / len(outside)
-    return mse * (1 - leverage), mse * leverage / float(np.median(distances))
+    return total / len(outside), leverage
 
 
 def _with_covariates(surveyed: Surveyed, given: Given) -> tuple[Subspace, FloatArray]:
@@ -212,7 +211,7 @@ def _with_covariates(surveyed: Surveyed, given: Given) -> tuple[Subspace, FloatA
     origin = widened(found.origin, given.covariate_values.mean(axis=0))
     scales, directions = widened(found.scales, 0), widened(found.directions, 0)
     ranges = widened(surveyed.ranges.T, rough_ranges(given.covariate_values).T).T
-    return Subspace(origin, scales, directions, found.shares, found.floor), ranges
+    return replace(found, origin=origin, scales=scales, directions=directions), ranges
 
 
 def _is_feature(given: Given) -> BoolArray:

@@ -151,8 +151,15 @@ _LINEAR = _kind(
     intercept=FLOATS,
     noise=FLOATS,
     growth=FLOATS,
+    penalties=FLOATS,
     subspace=record(
-        Subspace, origin=FLOATS, scales=FLOATS, directions=FLOATS, shares=FLOATS, floor=NUMBER
+        Subspace,
+        origin=FLOATS,
+        scales=FLOATS,
+        directions=FLOATS,
+        squares=FLOATS,
+        n_rows=COUNT,
+        least_penalty=NUMBER,
     ),
     covariates=COUNTS,
     covariate_covariance=FLOATS,

@@ -35,14 +35,18 @@ def test_with_every_direction_kept_a_distance_is_mahalanobis(rng):
     centred = X - X[:60].mean(axis=0)
     leverages = np.vecdot(centred[60:] @ np.linalg.inv(centred[:60].T @ centred[:60]), centred[60:])
     # The slight penalty leaves about four digits.
-    assert_allclose(subspace.distances(X[60:]) / subspace.floor, 1 + 60 * leverages, rtol=1e-3)
+    distances = subspace.distances(subspace.split(X[60:]), subspace.least_penalty)
+    assert_allclose(distances / subspace.least_penalty, 1 / 60 + leverages, rtol=1e-3)
 
 
 @pytest.mark.parametrize("n_labelled", [40, 300])
 def test_held_out_distances_are_like_those_of_new_rows(n_labelled, rng):
     X = rng.normal(size=(700, 150)) / np.arange(1, 151) @ rng.normal(size=(150, 150))
     found = survey(prepare_labelled(X[:n_labelled], X[:n_labelled, 0], fit_intercept=True))
-    ratio = np.median(found.subspace.distances(X[300:])) / np.median(found.distances)
+    penalty, split = found.subspace.least_penalty, found.subspace.split(X[300:])
+    ratio = np.median(found.subspace.distances(split, penalty)) / np.median(
+        found.distances(penalty)
+    )
     assert 0.9 < ratio < 1.25  # Dropping the weak directions can add a third at most.
 
 

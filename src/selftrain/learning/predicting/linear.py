@@ -27,28 +27,35 @@ _MAX_SHARE = 0.9  # of a direction that one row may account for; beyond it, the 
 class Subspace:
     """The leading directions of the labelled rows, as PLS packages keep them for T² and Q.
 
-    A row's *distance* is its squared length, once scaled, less a share of its part along each
-    direction. The share is near 1 where the labelled rows vary much.
+    A row's *distance* is what ridge on those rows would not know of it: its squared length, once
+    scaled, less a share of its part along each direction. A smaller penalty takes a larger share.
     """
 
     origin: FloatArray
     scales: FloatArray  # 0 for a covariate
     directions: FloatArray
-    shares: FloatArray
-    floor: float
+    squares: FloatArray  # the sum of the rows' squares along each direction
+    n_rows: int
+    least_penalty: float  # The distance at this one is the row's novelty.
 
-    def distances(self, X: FloatArray) -> FloatArray:
+    def split(self, X: FloatArray) -> FloatArray:
+        """Each row's squared length, and then its square along each direction."""
         scaled = X - self.origin
         scaled *= self.scales
-        known = np.square(scaled @ self.directions) @ self.shares
-        return np.asarray(self.floor + np.maximum(np.vecdot(scaled, scaled) - known, 0))
+        return np.column_stack([np.vecdot(scaled, scaled), np.square(scaled @ self.directions)])
+
+    def distances(self, split: FloatArray, penalty: float) -> FloatArray:
+        known = split[:, 1:] @ (self.squares / (self.squares + penalty))
+        of_the_mean = penalty / self.n_rows
+        return np.asarray(of_the_mean + np.maximum(split[:, 0] - known, 0))
 
 
 @dataclass(frozen=True, eq=False)
 class LinearPredictor:
     """For some `targets`, by position, that are known in the same rows.
 
-    A row's variance for each is its `noise` plus its `growth` times the row's distance.
+    A row's variance for each is its `noise` plus its `growth` times the row's distance at its
+    penalty.
     """
 
     targets: list[int]
@@ -56,6 +63,7 @@ class LinearPredictor:
     intercept: FloatArray
     noise: FloatArray
     growth: FloatArray
+    penalties: FloatArray
     subspace: Subspace
     covariates: IntArray  # positions in the table; a gap in one stands for its mean
     covariate_covariance: FloatArray
@@ -65,17 +73,17 @@ class LinearPredictor:
         return np.asarray(self.filled(X) @ self.coef.T + self.intercept)
 
     def belief(self, X: FloatArray, traits: FloatArray) -> Belief:
-        distances = self.subspace.distances(self.filled(X))
+        split = self.subspace.split(self.filled(X))
+        novelty = self.subspace.distances(split, self.subspace.least_penalty)
+        distances = np.transpose([self.subspace.distances(split, each) for each in self.penalties])
         is_unknown, never = np.isnan(X[:, self.covariates]), np.zeros(len(X), dtype=bool)
         of_covariates = [
             variance_of_unknown(is_unknown, coef, self.covariate_covariance)
             for coef in self.coef[:, self.covariates]
         ]
-        variances = self.noise + np.outer(distances, self.growth)
+        variances = self.noise + distances * self.growth
         of_covariates_by_row = np.transpose(of_covariates)
-        return Belief(
-            self.mean(X, traits), variances, of_covariates_by_row, distances, never, never
-        )
+        return Belief(self.mean(X, traits), variances, of_covariates_by_row, novelty, never, never)
 
     def filled(self, X: FloatArray) -> FloatArray:
         has_gaps = np.isnan(X[:, self.covariates]).any()
@@ -91,30 +99,47 @@ def coefficients(predictors: Iterable[object]) -> tuple[FloatArray, FloatArray]:
 
 
 class Surveyed(NamedTuple):
-    subspace: Subspace  # over the features, without the covariates
-    distances: FloatArray  # of each distinct labelled row, when its group is held out
+    """The labelled rows in their subspace, which is over the features without the covariates."""
+
+    rows: Labelled
+    subspace: Subspace
+    kept: IntArray  # the distinct rows that gave the directions
+    gram: FloatArray  # of those
+    spectrum: FloatArray  # all its eigenvalues
+    split: FloatArray  # of every distinct row
     ranges: FloatArray
+
+    def distances(self, penalty: float) -> FloatArray:
+        """Of each distinct row, as they would be if its group had not given any direction."""
+        distances, rows = self.subspace.distances(self.split, penalty), self.rows
+        noises = np.full(len(self.kept), penalty)
+        process = Process(self.gram, noises, self.gram[:, :0], has_intercept=rows.has_intercept)
+        distances[self.kept] = process.held_out_variance(rows.distinct.groups[self.kept])
+        return np.maximum(distances, penalty / len(self.kept))
+
+    def penalty_for(self, leverage: float) -> float:
+        """At which ridge on the kept rows would have about this mean leverage."""
+        penalties = self.subspace.least_penalty * 2.0 ** np.arange(40)
+        leverages = (self.spectrum / (self.spectrum + penalties[:, None])).mean(axis=1)
+        return float(penalties[max(int((leverages >= leverage).sum()) - 1, 0)])
 
 
 def survey(rows: Labelled) -> Surveyed:
     """It keeps at most half as many directions as rows, so that no row can be rebuilt."""
     kept = rows.spread_over_groups(_MAX_ROWS)
-    subspace, gram, left = _subspace(rows.X[kept], rows.has_intercept)
+    subspace, gram, spectrum, left = _subspace(rows.X[kept], rows.has_intercept)
     is_exposed = (np.square(left) > _MAX_SHARE).any(axis=1)
     if is_exposed.any() and (~is_exposed).sum() > 2:
         kept = kept[~is_exposed]
-        subspace, gram, left = _subspace(rows.X[kept], rows.has_intercept)
-    distances = np.zeros(len(rows.X))
-    if len(kept) < len(rows.X) and rows.X.size:
-        distances = np.concatenate([subspace.distances(block) for block in split_rows(rows.X)])
-    penalties = np.full(len(kept), subspace.floor * len(kept))
-    process = Process(gram, penalties, gram[:, :0], has_intercept=rows.has_intercept)
-    distances[kept] = process.held_out_variance(rows.distinct.groups[kept])
-    return Surveyed(subspace, np.maximum(distances, subspace.floor), rough_ranges(rows.X))
+        subspace, gram, spectrum, left = _subspace(rows.X[kept], rows.has_intercept)
+    split = np.concatenate([subspace.split(block) for block in split_rows(rows.X)])
+    return Surveyed(rows, subspace, kept, gram, spectrum, split, rough_ranges(rows.X))
 
 
-def _subspace(X: FloatArray, has_intercept: bool) -> tuple[Subspace, FloatArray, FloatArray]:
-    """With the rows' Gram matrix, and its leading eigenvectors."""
+def _subspace(
+    X: FloatArray, has_intercept: bool
+) -> tuple[Subspace, FloatArray, FloatArray, FloatArray]:
+    """With the rows' Gram matrix, its eigenvalues, and its leading eigenvectors."""
     least, low, high, most = column_quantiles(X, [0, 0.1, 0.9, 1])
     # A scale that the extreme rows set would make those rows look more ordinary than new ones. A
     # column that is seldom other than zero has nothing else to go by.
@@ -126,10 +151,10 @@ def _subspace(X: FloatArray, has_intercept: bool) -> tuple[Subspace, FloatArray,
     least_penalty = NOVELTY_PENALTY * float(gram.trace() or 1.0)
     n_kept = min(len(X) // 2, _MAX_DIRECTIONS, np.count_nonzero(squares > least_penalty / 100))
     penalty = max(_ABOVE_THE_REST * squares[n_kept], least_penalty)
-    squares, left = squares[:n_kept], left[:, :n_kept]
-    directions = scaled.T @ (left / np.sqrt(squares))
-    floor = float(penalty / len(X))  # what is not known of the mean
-    return Subspace(origin, scales, directions, squares / (squares + penalty), floor), gram, left
+    leading, left = squares[:n_kept].copy(), left[:, :n_kept]
+    directions = scaled.T @ (left / np.sqrt(leading))
+    subspace = Subspace(origin, scales, directions, leading, len(X), float(penalty))
+    return subspace, gram, np.maximum(squares, 0), left
 
 
 def rough_ranges(X: FloatArray) -> FloatArray:
