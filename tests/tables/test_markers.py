@@ -16,7 +16,7 @@ from table_files import read, saved
 
 import selftrain as st
 from selftrain.tables import source
-from selftrain.tables.formats import plink, sites
+from selftrain.tables.formats import grid, sites
 from selftrain.tables.formats.isolated import run_isolated
 from selftrain.tables.new_rows import read_labelled_rows
 from selftrain.tables.source import Source
@@ -389,7 +389,7 @@ def test_limits_and_blocks(kind, monkeypatch):
     path, labels = Source(PANEL.save(kind)), saved(LABELS, "y.csv")
     whole = read(path, labels=labels).X
     monkeypatch.setattr(sites, "BLOCK_CELLS", 90)
-    monkeypatch.setattr(plink, "BLOCK_CELLS", 90)
+    monkeypatch.setattr(grid, "BLOCK_CELLS", 90)
     pd.testing.assert_frame_equal(read(path, labels=labels).X, whole)
     monkeypatch.setattr(source, "MAX_COLUMNS", 10)
     with pytest.raises(ValueError, match="over the limit of 10 columns"):
@@ -438,7 +438,7 @@ def test_vcf_as_its_specification_and_plink_write_it():
     data = read_calls("\n".join(body), "a.vcf")
     assert_array_equal(data.X.T, [[0, 1, 2, 0], [0.5, np.nan, 1, 0]])
     assert_array_equal(data.y[:, 0], [1, 2, 3, 4])
-    assert data.notes[0].endswith("have no calls: 'depth'.")
+    assert data.notes[0].endswith("have no calls (GT) or dosages (DS): 'depth'.")
 
 
 def test_a_bgzip_file_without_its_end_marker_is_refused():

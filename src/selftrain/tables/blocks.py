@@ -10,14 +10,12 @@ import pyarrow.compute as pc
 from selftrain.checks import BoolArray, FloatArray
 from selftrain.learning.rows.spectrum import MIN_BAND, find_band
 from selftrain.tables.cells import Cells, matches
-from selftrain.tables.numbers import as_number
 
 MIN_BLOCK = MIN_BAND
 _MIN_WAVELENGTHS = 5  # An instrument with filters has as few as six.
 # Beside more columns than this, a block of bits is only one kind of descriptor among many.
 _MAX_BESIDE = 100
 _WAVELENGTH_STEM = re.compile(r"x?(wl|wn|wave\w*|abs|spc|nir|mir|nm)?(nm|cm)?")
-_NUMBER = re.compile(r"\d+([.,]\d+)?")
 
 
 class Block(NamedTuple):
@@ -49,14 +47,21 @@ def find_block(cells: Cells, columns: Sequence[int]) -> Block | None:
         is_named = _WAVELENGTH_STEM.fullmatch(stems.dictionary[family].as_py())
         if is_named and not is_count[members].all():
             is_wavelength[members] = _are_wavelengths(_numbers(cells, candidates[members]))
+
+    def form_a_curve(are_chosen: BoolArray) -> bool:
+        """Each family is put in the order of its numbers, wherever its columns stand."""
+        chosen, ranks = candidates[are_chosen], pc.rank(names.filter(are_chosen)).to_numpy()
+        in_order = chosen[np.lexsort((ranks, _numbers(cells, chosen), families[are_chosen]))]
+        return find_band(cells.sample(in_order.tolist())) != (0, 0)
+
     if 2 * is_wavelength.sum() > len(columns):
-        rest = candidates[is_numbered & ~is_wavelength]  # perhaps a second instrument's spectrum
-        is_wavelength |= is_numbered & (len(rest) > 0 and _form_a_curve(cells, rest))
+        if form_a_curve(is_numbered & ~is_wavelength):  # It is a second instrument's spectrum.
+            is_wavelength |= is_numbered
         spectrum = candidates[is_wavelength].tolist()
         return Block("spectrum" if len(spectrum) >= MIN_BLOCK else "few wavelengths", spectrum)
 
     if 2 * is_numbered.sum() > len(columns):
-        if not is_numbered.all() and _form_a_curve(cells, candidates[is_numbered]):
+        if not is_numbered.all() and form_a_curve(is_numbered):
             return Block("spectrum", candidates[is_numbered].tolist())
         # A marker with an odd name belongs to the block, but a column such as sex does not.
         is_member = is_numbered | (is_count & has_digit & is_count[is_numbered].any())
@@ -91,13 +96,3 @@ def _are_wavelengths(numbers: FloatArray) -> bool:
     if len(numbers) >= MIN_BLOCK:
         return numbers.min() not in (0, 1)
     return bool(numbers.min() >= 100 and not ((numbers > 1900) & (numbers < 2100)).all())
-
-
-def _form_a_curve(cells: Cells, columns: np.ndarray) -> bool:
-    names = cells.header.names
-    in_order = sorted(columns.tolist(), key=lambda column: _natural_order(names[column]))
-    return find_band(cells.sample(in_order)) != (0, 0)
-
-
-def _natural_order(name: str) -> tuple[str, list[float]]:
-    return _NUMBER.sub("", name), [as_number(match[0]) for match in _NUMBER.finditer(name)]

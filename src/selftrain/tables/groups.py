@@ -1,6 +1,7 @@
 """Which rows must be held out together."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import filterfalse
 
 import numpy as np
@@ -95,10 +96,6 @@ def _numbered_scans(ids: Sequence[pa.Array], y: FloatArray) -> list[IntArray]:
 
 
 def _merge(columns: list[IntArray]) -> IntArray:
-    """Link each row to the first with its code in any column. A gap stands alone."""
+    """Rows that share a code in any column share a number. A gap stands alone."""
     rows = np.arange(len(columns[0]))
-    groups: IntArray = rows
-    for codes in columns:
-        _, firsts, places = np.unique(codes, return_index=True, return_inverse=True)
-        groups = merge_groups(groups, np.where(codes < 0, rows, firsts[places]))
-    return groups
+    return reduce(merge_groups, (np.where(codes < 0, -1 - rows, codes) for codes in columns), rows)

@@ -1,9 +1,8 @@
 """Pairing a table's rows with the records of a file of labels."""
 
 import shlex
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 from itertools import product, starmap
 from typing import NamedTuple
 
@@ -12,14 +11,7 @@ import pandas as pd
 
 from selftrain.checks import IntArray
 from selftrain.tables.cells import Cells, as_codes
-from selftrain.tables.ids import (
-    find_ids,
-    find_numbered,
-    find_remarks,
-    possible_ids,
-    sample_names,
-    tells_samples_apart,
-)
+from selftrain.tables.ids import find_ids, find_numbered, find_remarks, possible_ids, sample_names
 from selftrain.tables.layout import TRANSPOSE_ADVICE
 from selftrain.tables.names import Header, Spellings, fold, is_unnamed, list_some
 
@@ -38,41 +30,17 @@ class Join(NamedTuple):
     notes: Sequence[str] = ()
 
 
-@dataclass(frozen=True, eq=False)
 class _Key:
     """One file's columns that may be joined on."""
 
-    cells: Cells
-    columns: tuple[int, ...]
-    drops_family: bool = False  # PLINK exports an ID as FID_IID.
-
-    @property
-    def name(self) -> str:
-        return ",".join(self.cells.header.names[column] for column in self.columns)
-
-    @cached_property
-    def texts(self) -> list[str | None]:
-        texts = sample_names(self.cells, *self.columns).to_pylist()
-        return list(map(_without_family, texts)) if self.drops_family else list(texts)
+    def __init__(self, cells: Cells, *columns: int, is_id: bool = True) -> None:
+        self.cells, self.columns, self.is_id = cells, columns, is_id
+        self.name = ",".join(cells.header.names[column] for column in columns)
+        self.texts: list[str | None] = sample_names(cells, *columns).to_pylist()
 
     @cached_property
     def distinct(self) -> dict[str, None]:
         return dict.fromkeys(filter(None, self.texts))
-
-    @cached_property
-    def spellings(self) -> Spellings:
-        return Spellings(self.distinct)
-
-    @property
-    def counts_rows(self) -> bool:
-        """Two such columns match each other, whatever the samples are."""
-        numbers = self.cells.numbers[:, self.columns[0]]
-        is_generic = is_unnamed(self.name) or fold(self.name).rstrip(".") in _COUNTER_NAMES
-        return is_generic and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
-
-    @property
-    def differs_by_row(self) -> bool:
-        return tells_samples_apart(as_codes(sample_names(self.cells, *self.columns)), None)
 
     def is_split_by(self, other: "_Key") -> bool:
         pairs = {pair for pair in zip(self.texts, other.texts, strict=True) if all(pair)}
@@ -83,36 +51,10 @@ class _Key:
         return f"{name} of {self.cells.header.path}"
 
 
-def _without_family(text: str | None) -> str | None:
-    half = len(text or "") // 2
-    return text and (text[:half] if text[:half] == text[half + 1 :] else text.split("_", 1)[-1])
-
-
-@dataclass(frozen=True, eq=False)
-class _Pair:
+class _Pair(NamedTuple):
     own: _Key
     other: _Key  # among the labels
-
-    @cached_property
-    def matches(self) -> dict[str, str]:
-        """The table's spelling of each of the labels' IDs that it has."""
-        return self.own.spellings.match(self.other.distinct)
-
-    @cached_property
-    def translated(self) -> list[str | None]:
-        return [self.matches.get(text or "") for text in self.other.texts]
-
-    @property
-    def is_mostly_matched(self) -> bool:
-        """Under different names, a few numbers could match by chance."""
-        return 2 * len(self.matches) > min(len(self.own.distinct), len(self.other.distinct))
-
-    def contradicts(self, rows: IntArray, records: IntArray) -> bool:
-        ids = (
-            (self.own.texts[row], self.translated[at])
-            for row, at in zip(rows, records, strict=True)
-        )
-        return any(own and other and own != other for own, other in ids)
+    matches: dict[str, str]  # the table's spelling of each of the labels' IDs that it has
 
 
 def shared_columns(header: Header, labels: Header, skipped: Collection[int]) -> dict[int, int]:
@@ -130,81 +72,96 @@ def join(
     used: Collection[int],
 ) -> Join:
     """`given` is --id. Of the labels' columns that are `used`, `values` are targets or weights."""
-    header = cells.header
-    own, other = _Side(cells, given, ()), _Side(labels, given, values)
-    shared = [
-        _Pair(own.key(column), other.key(at))
-        for at, column in shared_columns(header, labels.header, values).items()
-    ]
-    shared = [pair for pair in shared if not (pair.own.counts_rows or pair.other.counts_rows)]
-    if not own.ids and labels.header.has("row") and labels.header.has("rank"):
+    columns = shared_columns(cells.header, labels.header, values)
+    own = _find_keys(cells, given, (), columns.values())
+    other = _find_keys(labels, given, values, columns)
+    has_ids = [any(key.is_id for key in keys) for keys in (own, other)]
+    if not has_ids[0] and labels.header.has("row") and labels.header.has("rank"):
         return _join_suggestions(cells, labels)
-    pairs = _find_pairs(own, other, [] if given else shared)
+
+    namesakes = [each for each in product(own, other) if _have_one_name(*each)]
+    shared = [pair for pair in starmap(_match, namesakes) if pair.matches]
+    pairs = [pair for pair in shared if pair.own.is_id or pair.other.is_id]
+    # Fractions, such as cores 1.1 and 1.2, are IDs only if nothing else is.
+    fractions = [pair for pair in shared if 2 * len(pair.other.distinct) > len(labels)]
+    pairs = pairs or _match_by_values(own, other) or fractions[:1]
     n_matches = max((len(pair.matches) for pair in pairs), default=0)
-    for key in other.ids:
-        n_across = len(set(header.names).intersection(key.distinct))
+    for key in (key for key in other if key.is_id):
+        n_across = len(set(cells.header.names).intersection(key.distinct))
         if n_across > max(n_matches, len(key.distinct) / 2):
-            fault = f"The IDs in {key} are the names of columns in {header.path}."
+            fault = f"The IDs in {key} are the names of columns in {cells.header.path}."
             raise ValueError(f"{fault} {TRANSPOSE_ADVICE}")
     if pairs:
-        return _join_by_id(pairs, [] if given else shared, used)
-    if not (shared or (own.ids and other.ids)):
-        return _join_by_order(cells, labels, lacking=labels if own.ids else cells)
-    own_key = own.ids[0] if own.ids else shared[0].own
-    other_key = other.ids[0] if other.ids else shared[0].other
+        return _join_by_id(pairs, shared, used)
+    if not (namesakes or all(has_ids)):
+        return _join_by_order(cells, labels, lacking=labels if has_ids[0] else cells)
     raise ValueError(
-        f"No ID in {other_key} ({list_some(other_key.distinct, 3)}) picks out rows by {own_key} "
-        f"({list_some(own_key.distinct, 3)}). Spell the IDs alike, or name their column with --id."
+        f"No ID in {other[0]} ({list_some(other[0].distinct, 3)}) picks out rows by {own[0]} "
+        f"({list_some(own[0].distinct, 3)}). Spell the IDs alike, or name their column with --id."
     )
 
 
-class _Side:
-    """One file's `ids`, likeliest first, and its other `texts`, which may repeat an ID."""
+def _find_keys(
+    cells: Cells, given: Sequence[str], values: Collection[int], shared: Iterable[int]
+) -> list[_Key]:
+    """A file's IDs, and then its `shared` columns and other text, which may repeat an ID."""
+    header = cells.header
+    if given[1:] or (given and header.has(given[0])):
+        return [_Key(cells, *map(header.require, given))]
+    skipped = {*values, *find_remarks(cells)}
+    first = [at for at in range(min(len(header.names), _MAX_SHARED)) if at not in skipped]
+    ids = [*find_ids(cells, skipped, None), *find_numbered(cells, first, None)]
+    if values:  # A field book repeats each line, so there a name such as Line is enough.
+        ids += [at for at in possible_ids(header) if at in first and cells.is_whole(at)]
+    ids = [column for column in ids if cells.is_filled(column).any()]
+    columns = dict.fromkeys([*ids, *shared, *sorted(cells.text_columns.intersection(first))])
+    keys = [_Key(cells, column, is_id=column in ids) for column in columns]
+    if any(key.is_id and not _counts_rows(key) for key in keys):
+        keys = [key for key in keys if not _counts_rows(key)]
+    if header.is_plink:
+        keys.append(_Key(cells, *header.plink_ids))
+    if header.markers and header.n_ids:  # PLINK exports an ID as FID_IID.
+        bare = _Key(cells, 0)
+        bare.texts = list(map(_without_family, bare.texts))
+        keys += [bare] if len(bare.distinct) == len(keys[0].distinct) else []
+    return keys
 
-    def __init__(self, cells: Cells, given: Sequence[str], values: Collection[int]) -> None:
-        header, self.key = cells.header, cache(lambda *columns: _Key(cells, columns))
-        self.is_given = bool(given[1:] or (given and header.has(given[0])))
-        skipped = {*values, *find_remarks(cells)}
-        first = [at for at in range(min(len(header.names), _MAX_SHARED)) if at not in skipped]
-        columns = [*find_ids(cells, skipped, None), *find_numbered(cells, first, None)]
-        if values:  # A field book repeats each line, so there a name such as Line is enough.
-            columns += [at for at in possible_ids(header) if at in first and cells.is_whole(at)]
-        keys = [self.key(at) for at in dict.fromkeys(columns) if self.key(at).distinct]
-        self.ids = [key for key in keys if not key.counts_rows] or keys
-        self.texts = [
-            self.key(at) for at in first if at in cells.text_columns and at not in columns
-        ]
-        if header.is_plink:
-            self.ids.append(self.key(*header.plink_ids))
-        if self.is_given:
-            self.ids, self.texts = [self.key(*map(header.require, given))], []
-        elif header.markers and header.n_ids:
-            bare = _Key(cells, (0,), drops_family=True)
-            self.ids += [bare] if len(bare.distinct) == len(self.key(0).distinct) else []
+
+def _counts_rows(key: _Key) -> bool:
+    """Two such columns match each other, whatever the samples are."""
+    numbers = key.cells.numbers[:, key.columns[0]]
+    is_generic = is_unnamed(key.name) or fold(key.name).rstrip(".") in _COUNTER_NAMES
+    return is_generic and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
-def _find_pairs(own: _Side, other: _Side, shared: list[_Pair]) -> list[_Pair]:
-    """The IDs that have one name in both files or, failing that, those whose values match."""
-    if own.is_given and other.is_given:
-        shared = [_Pair(own.ids[0], other.ids[0])]
-    matching = [pair for pair in shared if pair.matches]
-    if by_name := [pair for pair in matching if pair.own in own.ids or pair.other in other.ids]:
-        return by_name
-    crossed = [*product(own.ids, other.ids + other.texts), *product(own.texts, other.ids)]
-    by_value = [pair for pair in starmap(_Pair, crossed) if pair.is_mostly_matched]
-    # Fractions, such as cores 1.1 and 1.2, are IDs only if nothing else is.
-    return by_value or [pair for pair in matching if pair.other.differs_by_row][:1]
+def _without_family(text: str | None) -> str | None:
+    half = len(text or "") // 2
+    return text and (text[:half] if text[:half] == text[half + 1 :] else text.split("_", 1)[-1])
+
+
+def _have_one_name(own: _Key, other: _Key) -> bool:
+    return fold(own.name) == fold(other.name) and not is_unnamed(own.name)
+
+
+def _match(own: _Key, other: _Key) -> _Pair:
+    return _Pair(own, other, Spellings(own.distinct).match(other.distinct))
+
+
+def _match_by_values(own: list[_Key], other: list[_Key]) -> list[_Pair]:
+    """Under different names, a few numbers could match by chance, so most must match."""
+    pairs = (_match(one, two) for one, two in product(own, other) if one.is_id or two.is_id)
+    return [
+        pair
+        for pair in pairs
+        if 2 * len(pair.matches) > min(len(pair.own.distinct), len(pair.other.distinct))
+    ]
 
 
 def _join_by_id(pairs: list[_Pair], shared: list[_Pair], used: Collection[int]) -> Join:
-    pair = max(pairs, key=lambda pair: len(pair.matches))
-    own, other = pair.own, pair.other
+    """By the pair that matches most IDs, unless a rival or a `shared` column leaves a doubt."""
+    own, other, matches = max(pairs, key=lambda pair: len(pair.matches))
     for more in shared:
-        if (
-            more is not pair
-            and more.matches
-            and (own.is_split_by(more.own) or other.is_split_by(more.other))
-        ):
+        if own.is_split_by(more.own) or other.is_split_by(more.other):
             both = shlex.quote(f"{more.own.name},{own.name}")
             raise ValueError(
                 f"{own.name!r} repeats, and {more.own.name!r}, which both files have, tells those "
@@ -212,29 +169,35 @@ def _join_by_id(pairs: list[_Pair], shared: list[_Pair], used: Collection[int]) 
                 f"holds for every row of its {own.name!r}, give --id {shlex.quote(own.name)}."
             )
     values = {column: as_codes(other.cells.levels(column)) for column in used}
-    records = pd.DataFrame({"id": pair.translated} | values).dropna()
+    records = pd.DataFrame(
+        {"id": [matches.get(text or "") for text in other.texts]} | values
+    ).dropna()
     is_copy = records.duplicated()
     records = records.loc[~is_copy, ["id"]].reset_index(names="record")
     joined = pd.DataFrame({"id": own.texts}).reset_index(names="row").merge(records, "left", "id")
     rows, places = joined["row"].to_numpy(), joined["record"].fillna(-1).to_numpy(dtype=int)
     for rival in pairs:
-        if rival is not pair and rival.contradicts(rows[places >= 0], places[places >= 0]):
+        ids = (
+            (rival.own.texts[row], rival.matches.get(rival.other.texts[at] or ""))
+            for row, at in zip(rows[places >= 0], places[places >= 0], strict=True)
+        )
+        if rival.matches is not matches and any(one and two and one != two for one, two in ids):
             raise ValueError(
                 f"The labels could be joined by {other} to {own}, or by {rival.other} to "
                 f"{rival.own}, and the two disagree. Name the ID column with --id."
             )
 
-    unmatched = [text for text in other.distinct if text not in pair.matches]
-    respelt = [f"{text} = {match}" for text, match in pair.matches.items() if text != match]
+    unmatched = [text for text in other.distinct if text not in matches]
+    respelt = [f"{text} = {match}" for text, match in matches.items() if text != match]
     notes = [
         f"{len(texts):,} ID(s) among the labels {what}: {list_some(texts, 4)}."
         for texts, what in [(unmatched, "matched no row"), (respelt, "are spelt in another way")]
         if texts
     ]
-    if own.counts_rows or other.counts_rows:
+    if _counts_rows(own) or _counts_rows(other):
         notes.append(f"Joined {other} to {own}, one of which only counts the rows. Check that.")
     description = (
-        f"by {other} and {own}: {len(records):,} records went to {len(pair.matches):,} of "
+        f"by {other} and {own}: {len(records):,} records went to {len(matches):,} of "
         f"{len(own.distinct):,} IDs, and {is_copy.sum():,} exact copies counted once"
     )
     return Join(rows, places, own.columns, other.columns, description, notes)

@@ -87,7 +87,7 @@ class ModelReader:
         X = pd.concat([X, more], axis=1).reindex(columns=self._model.features)
 
         flags = _first_flags(len(cells), self._unreadable_rows(cells))[rows]
-        flags = _add_flags(flags, self._unusable_rows(X))
+        flags = np.where(flags == "", _first_flags(len(X), self._unusable_rows(X)), flags)
         is_blank = np.asarray(flags != "")
         if is_blank.all():  # The model needs a row, to say what a forecast holds.
             stand_in = pd.DataFrame(0.0, [0], X.columns)
@@ -97,7 +97,8 @@ class ModelReader:
         forecast = Forecast(*(_spread(part, is_blank) for part in forecast))
 
         words = _first_flags(len(cells), self._rows_with_words(cells))[rows]
-        flags = _add_flags(np.where(flags == "", words, flags), self._doubtful_rows(X, forecast))
+        for later in (words, _first_flags(len(X), self._doubtful_rows(X, forecast))):
+            flags = np.where(flags == "", later, flags)
         return Predicted(X, forecast, flags, is_blank)
 
     def _read(self, cells: Cells) -> pd.DataFrame:
@@ -157,11 +158,7 @@ def _flag(applies: BoolArray | np.bool_, flag: str) -> Flags:
 
 
 def _first_flags(n_rows: int, found: Flags) -> NDArray[np.object_]:
-    return _add_flags(np.full(n_rows, "", dtype=object), found)
-
-
-def _add_flags(flags: NDArray[np.object_], found: Flags) -> NDArray[np.object_]:
-    """A row keeps its first flag."""
+    flags = np.full(n_rows, "", dtype=object)
     for row, flag in found:
         flags[row] = flags[row] or flag
     return flags

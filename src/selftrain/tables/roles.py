@@ -197,18 +197,12 @@ def _resolve(samples: Samples, roles: Roles, doubts: dict[int, str], y: FloatArr
             target = samples.spelling(samples.choices.targets[shares.index(max(shares))])
             asked[names[column]] = f"{doubt}, and explains {max(shares):.0%} of {target!r}"
             roles.settled[column] = Role(UNDECIDED, asked[names[column]])
-        elif doubt == _NUMBERED and not roles.ids:
+            continue
+        if doubt == _NUMBERED and not roles.ids:
             roles.ids.append(column)
-            roles.settled[column] = Role(ID, doubt)
-        else:
-            roles.settled[column] = Role(ASIDE, doubt)
-        # It was set aside with no test, or may be a measurement that only looks like an ID.
-        if (
-            not max(shares)
-            and names[column]
-            and doubt != _LACKING
-            and (y is None or doubt == _NUMBERED)
-        ):
+        roles.settled[column] = Role(ID if column in roles.ids else ASIDE, doubt)
+        # It may be a measurement that only looks like an ID, or it was set aside with no test.
+        if names[column] and (doubt == _NUMBERED or (y is None and doubt != _LACKING)):
             worth_a_note.append(names[column])
     roles.question = _question(asked) if asked else ""
     if worth_a_note:

@@ -79,8 +79,8 @@ class Samples:
     def by_table_row(self, y: FloatArray) -> FloatArray:
         """A label for each row of the table that has any."""
         labels = np.full(len(self.cells), np.nan)
-        for column in y.T[::-1]:
-            labels[self.join.rows[~np.isnan(column)]] = column[~np.isnan(column)]
+        is_known = ~np.isnan(values := _any_label(y))
+        labels[self.join.rows[is_known]] = values[is_known]
         return labels
 
     def identify(self, ids: Collection[int], y: FloatArray) -> tuple[pa.Array, IntArray | None]:
@@ -95,13 +95,18 @@ class Samples:
         if self.choices.groups:
             file, column, places = self.locate(self.choices.groups)
             named = sample_names(file.read(), column).take(pa.array(places, mask=places < 0))
-        any_label = np.full(len(y), np.nan)
-        for column in y.T:
-            any_label = np.where(np.isnan(any_label), column, any_label)
         others = [for_samples(sample_names(cells, column)) for column in ids if column not in key]
         chosen = for_samples(sample_names(cells, *key)) if key else None
-        groups = find_groups(named, chosen, others, any_label, self.notes)
+        groups = find_groups(named, chosen, others, _any_label(y), self.notes)
         return for_samples(name_rows(cells, ids, key)), groups
+
+
+def _any_label(y: FloatArray) -> FloatArray:
+    """Each row's first label, or NaN."""
+    labels = np.full(len(y), np.nan)
+    for column in y.T[::-1]:
+        np.copyto(labels, column, where=~np.isnan(column))
+    return labels
 
 
 def open_files(
@@ -143,7 +148,11 @@ def read_samples(
     cells = table.read({*header.find_all(named), *shared.values(), *verbatim}, ranges)
 
     given = choices.ids
-    if not given and header.is_plink and not _are_distinct(cells.text(header.plink_ids[-1])):
+    if (
+        not given
+        and header.is_plink
+        and len(cells.text(header.plink_ids[-1]).unique()) < len(cells)
+    ):
         given = [header.names[column] for column in header.plink_ids]  # IIDs restart in a family.
     key = tuple(header.find(name) for name in given)
     joined = Join(np.arange(len(cells)), np.zeros(0, dtype=int))
@@ -155,10 +164,6 @@ def read_samples(
         joined = joined._replace(key=tuple(column for column in key if column is not None))
     notes = [note for file in files for note in file.notes]
     return Samples(table, labels, choices, joined, [*notes, *joined.notes])
-
-
-def _are_distinct(texts: pa.Array) -> bool:
-    return len(texts.unique()) == len(texts)
 
 
 def _check_choices(table: TableFile, holder: TableFile, choices: Choices) -> None:

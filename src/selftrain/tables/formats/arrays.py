@@ -1,7 +1,6 @@
 """NumPy files. A vector is a column under its own name, and a matrix X gives X0, X1 and so on."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -11,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from selftrain.checks import GIB, check_memory
-from selftrain.tables.cells import TEXT, Cells, cached_parts
-from selftrain.tables.formats.grid import BLOCK_CELLS, Grid, Request
+from selftrain.checks import GIB, FloatArray, check_memory
+from selftrain.tables.cells import TEXT, cached_parts
+from selftrain.tables.formats.grid import Grid, Request, by_slices
 from selftrain.tables.names import Header
 from selftrain.tables.source import Source, check_width
 
@@ -38,16 +37,14 @@ def read_arrays(source: Source) -> Grid:
         for column in range(matrix.shape[1])
     ]
 
-    def blocks(request: Request) -> Iterator[Cells]:
-        size = n_rows if request.is_whole else max(BLOCK_CELLS // len(names), 1)
-        for start in range(0, n_rows, size):
-            parts = [matrix[start : start + size] for matrix in matrices.values()]
-            yield _as_cells(parts, start + 1, request)
+    def read(rows: slice, request: Request) -> tuple[FloatArray, dict[int, pa.Array]]:
+        return _as_cells([matrix[rows] for matrix in matrices.values()], request)
 
-    return Grid("NumPy arrays", blocks, Header(path, names), decimal=".", n_rows=n_rows)
+    header = Header(path, names)
+    return Grid("NumPy arrays", by_slices(header, n_rows, read), header, decimal=".", n_rows=n_rows)
 
 
-def _as_cells(parts: list[NDArray[Any]], first_row: int, request: Request) -> Cells:
+def _as_cells(parts: list[NDArray[Any]], request: Request) -> tuple[FloatArray, dict[int, Any]]:
     # NumPy is slow along an axis of a few numbers, so a narrow table is stored column by column.
     shape, texts, start = (len(parts[0]), len(request.header.names)), {}, 0
     numbers = np.empty(shape, order="F" if shape[1] < 64 else "C")
@@ -62,7 +59,7 @@ def _as_cells(parts: list[NDArray[Any]], first_row: int, request: Request) -> Ce
         for column in ids if is_numeric else columns:
             texts[column] = pa.array(part[:, column - start].astype(str).tolist(), TEXT)
         start = columns.stop
-    return Cells(request.header, first_row + np.arange(len(numbers)), numbers, texts)
+    return numbers, texts
 
 
 def _load(path: Path) -> dict[str, NDArray[Any]]:

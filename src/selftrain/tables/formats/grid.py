@@ -14,6 +14,7 @@ from selftrain.tables.numbers import as_text
 from selftrain.tables.source import check_width
 
 BLOCK_CELLS = 2**21  # Larger blocks are hardly quicker, and `predict` holds a few at a time.
+_MIN_ROWS = 16  # in a block, as each block costs some time for each column
 _HEAD_ROWS = 130  # The header must be among the first 100, and the rows below it show what it is.
 _HEAD_CELLS = 2**16
 
@@ -46,6 +47,20 @@ class Grid(NamedTuple):
     other_sheets: Sequence[str] = ()
     notes: Sequence[str] = ()
     may_be_turned: bool = True  # false if the format says which way the samples run
+
+
+def by_slices(
+    header: Header, n_rows: int, read: Callable[[slice, Request], tuple[Any, dict[int, pa.Array]]]
+) -> Callable[[Request], Iterator[Cells]]:
+    """The `blocks` of a format that can `read` the numbers and the texts of any slice of rows."""
+
+    def blocks(request: Request) -> Iterator[Cells]:
+        size = n_rows if request.is_whole else max(BLOCK_CELLS // len(header.names), _MIN_ROWS)
+        for start in range(0, n_rows, size):
+            numbers, texts = read(slice(start, start + size), request)
+            yield Cells(header, np.arange(start + 1, start + 1 + len(numbers)), numbers, texts)
+
+    return blocks
 
 
 def take_head(path: Path, rows: Iterable[Row]) -> list[Row]:

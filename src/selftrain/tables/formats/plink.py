@@ -1,13 +1,13 @@
 """PLINK's binary files, with the columns that its .raw file would have."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from selftrain.tables.cells import TEXT, Cells
-from selftrain.tables.formats.grid import BLOCK_CELLS, Grid, Request
+from selftrain.checks import FloatArray
+from selftrain.tables.cells import TEXT
+from selftrain.tables.formats.grid import Grid, Request, by_slices
 from selftrain.tables.formats.sites import Site, require_library, select_sites, site_name
 from selftrain.tables.formats.text import read_spaced_rows
 from selftrain.tables.names import Header
@@ -40,15 +40,13 @@ def read_bed(source: Source) -> Grid:
     header = Header(path, _FAM_COLUMNS + names)
     pedigree = [pa.array(column, TEXT) for column in zip(*people, strict=True)][:6]
 
-    def blocks(request: Request) -> Iterator[Cells]:
-        size = len(people) if request.is_whole else max(BLOCK_CELLS // len(kept), 16)
-        for start in range(0, len(people), size):
-            counts = bed.read(np.s_[start : start + size, kept])
-            numbers = np.full((len(counts), len(header.names)), np.nan, order="F")
-            numbers[:, len(pedigree) :] = counts
-            texts = {at: column[start : start + size] for at, column in enumerate(pedigree)}
-            yield Cells(header, start + 1 + np.arange(len(counts)), numbers, texts)
+    def read(rows: slice, _: Request) -> tuple[FloatArray, dict[int, pa.Array]]:
+        counts = bed.read((rows, kept))
+        numbers = np.full((len(counts), len(header.names)), np.nan, order="F")
+        numbers[:, len(pedigree) :] = counts
+        return numbers, {at: column[rows] for at, column in enumerate(pedigree)}
 
+    blocks = by_slices(header, len(people), read)
     return Grid(
         "PLINK", blocks, header, decimal=".", n_rows=len(people), notes=notes, may_be_turned=False
     )

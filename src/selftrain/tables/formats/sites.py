@@ -1,7 +1,7 @@
 """What the genotype formats share: sites become a column for each marker that can be counted."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from selftrain.checks import check_memory
-from selftrain.tables.cells import TEXT, Cells
-from selftrain.tables.formats.grid import BLOCK_CELLS, Grid, Request
+from selftrain.checks import FloatArray, check_memory
+from selftrain.tables.cells import TEXT
+from selftrain.tables.formats.grid import BLOCK_CELLS, Grid, Request, by_slices
 from selftrain.tables.markers import Marker
 from selftrain.tables.names import Header, list_some
 from selftrain.tables.source import check_width
@@ -21,7 +21,7 @@ class Site(NamedTuple):
     """`counts` are of the second of `alleles`, with NaN for a missing call."""
 
     name: str
-    alleles: Sequence[str]
+    alleles: Sequence[str] | None  # None if the file gives no genotypes for the site
     counts: Any = None  # A .bed file keeps them apart.
 
 
@@ -37,22 +37,24 @@ def require_library(name: str, path: Path) -> None:
 
 def select_sites(path: Path, sites: Sequence[Site]) -> tuple[list[int], list[str], list[str]]:
     """The positions of the sites that can be counted, their column names, and notes on the rest."""
-    n_named = Counter(site.name for site in sites)
+    n_named = Counter(site.name for site in sites if site.alleles is not None)
     kept, names, skipped = [], [], defaultdict(list)
     for position, (name, alleles, _) in enumerate(sites):
-        if len(alleles) > 2:
+        if alleles is None:
+            skipped["have no calls (GT) or dosages (DS)"].append(name)
+        elif len(alleles) > 2:
             skipped["have more than two alleles"].append(name)
         elif n_named[name] > 1:
             skipped["share a name or a position"].append(name)
         else:
             kept.append(position)
             names.append(str(Marker.counting_second(name, alleles)))
-    if not kept:
-        raise ValueError(f"{path} has no marker with a name of its own and at most two alleles.")
     notes = [
         f"{len(each):,} marker(s) of {path} were skipped, as they {reason}: {list_some(each)}."
         for reason, each in skipped.items()
     ]
+    if not kept:
+        raise ValueError(" ".join([f"{path} has no marker that can be counted.", *notes]))
     return kept, names, notes
 
 
@@ -72,13 +74,10 @@ def by_sample(kind: str, path: Path, samples: Sequence[str], stream: Iterable[Si
     counts = np.array([no_counts, *(sites[at].counts for at in kept)], dtype=np.float32)
     ids, header = pa.array(samples, TEXT), Header(path, ["sample", *names], n_ids=1)
 
-    def blocks(request: Request) -> Iterator[Cells]:
-        size = len(samples) if request.is_whole else max(BLOCK_CELLS // len(counts), 1)
-        for start in range(0, len(samples), size):
-            numbers = counts[:, start : start + size].T.astype(float)
-            row_numbers = start + 1 + np.arange(len(numbers))
-            yield Cells(header, row_numbers, numbers, {0: ids[start : start + size]})
+    def read(rows: slice, _: Request) -> tuple[FloatArray, dict[int, pa.Array]]:
+        return counts[:, rows].T.astype(float), {0: ids[rows]}
 
+    blocks = by_slices(header, len(ids), read)
     return Grid(
         kind, blocks, header, decimal=".", n_rows=len(ids), notes=notes, may_be_turned=False
     )

@@ -31,7 +31,6 @@ _BLOCK_CHARACTERS_PER_COLUMN = 1500
 # The library that finds the separator is slow on a larger sample, and less sure on a smaller.
 _SAMPLE_CHARACTERS = 2500
 _SAMPLE_CELLS = 150  # in a line
-_QUOTED = re.compile(r'"(?<![^,;|\s]")(?:[^"]|"")*"?')  # The quote in 6" deep opens nothing.
 _LONE_VALUE = re.compile(r"\s*([-+]?\d+,\d+|\"[^\"]*\"|[^,;|\s]*)\s*")
 _NULLS = [spelling for gap in GAPS for spelling in {gap, gap.upper(), gap.title()}]
 _WIDE = 1000  # Arrow keeps kilobytes for each column to look for all those spellings.
@@ -226,9 +225,9 @@ def _find_separator(source: Source, encoding: str) -> str:
     # A title would mislead the library, so it starts at the header if that is known.
     start = next((at for at, line in enumerate(first) if _names_any(line, source.expected)), 0)
     n_lines = max(_SAMPLE_CHARACTERS // len(first[-1]), 3)
-    sample = re.sub("  +", " ", _QUOTED.sub("x", "\n".join(first[start : start + n_lines])))
     delimiters = [*",;\t| ", *filter(None, [source.options.separator])]
-    dialect = Detector().detect(_shorten(sample.split("\n"), delimiters), delimiters=delimiters)
+    sample = _shorten(first[start : start + n_lines], delimiters)
+    dialect = Detector().detect(sample, delimiters=delimiters)
     return (dialect and dialect.delimiter) or ","
 
 

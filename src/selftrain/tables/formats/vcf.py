@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from selftrain.tables.formats.grid import Grid
 from selftrain.tables.formats.isolated import run_isolated
 from selftrain.tables.formats.sites import Site, by_sample, require_library, site_name
-from selftrain.tables.names import list_some
 from selftrain.tables.source import Source
 
 # The empty block that ends a file from bgzip. Every block starts as this one does.
@@ -18,29 +17,14 @@ _BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000
 
 
 def read_vcf(source: Source) -> Grid:
-    path, uncalled = source.path, list[str]()
+    path = source.path
     require_library("cyvcf2", path)
     _refuse_cut_short(path)
-
-    def sites() -> Iterator[Site]:
-        n_records = 0
-        for place, alleles, counts in answers:
-            n_records += 1
-            if counts is None:
-                uncalled.append(site_name(*place))
-            else:
-                yield Site(site_name(*place), alleles, counts)
-        if uncalled and len(uncalled) == n_records:
-            raise ValueError(f"{path} has no calls (GT) or dosages (DS). Export it with either.")
-
     with _without_leading_phases(path) as readable:
         crashed = f"{path} is damaged: the library that reads VCF failed on it. Export it again."
         answers = run_isolated("vcf_process.py", str(readable.resolve()), crashed)
-        grid = by_sample("VCF", path, next(answers), sites())
-    if not uncalled:
-        return grid
-    note = f"{len(uncalled):,} marker(s) of {path} have no calls: {list_some(uncalled)}."
-    return grid._replace(notes=[*grid.notes, note])
+        sites = (Site(site_name(*place), alleles, counts) for place, alleles, counts in answers)
+        return by_sample("VCF", path, next(answers), sites)
 
 
 def _refuse_cut_short(path: Path) -> None:

@@ -15,7 +15,8 @@ def read_sites(path: str) -> Iterator[Any]:
     for variant in file:
         if variant.CHROM.strip():  # A blank line gives a record, and its other fields crash.
             place = (variant.ID, variant.CHROM, variant.POS)
-            yield place, [variant.REF, *variant.ALT], _count(variant)
+            counts = _count(variant)
+            yield place, None if counts is None else [variant.REF, *variant.ALT], counts
 
 
 def _count(variant: Any) -> Any:
