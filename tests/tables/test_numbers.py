@@ -52,3 +52,9 @@ def test_options_for_the_table_leave_the_labels_alone():
 def test_three_decimals_after_grouped_thousands_are_decimals(cell):
     data = read(saved(f"id;y;a\ns1;1,5;{cell}\ns2;2,5;7,25\ns3;3,5;1 000 000\n"))
     assert data.X["a"].tolist() == [1246.624, 7.25, 1e6]
+
+
+def test_every_kind_of_number_is_read_in_a_column_that_also_has_a_word():
+    cells = ["+1", "-2", "\u22123", ".5", "7", "True", "false", "Inf", "lost"]
+    data = read(saved("y,x,z\n" + "".join(f"1.5,{cell},2\n" for cell in cells)))
+    assert_array_equal(data.X["x"], [1, -2, -3, 0.5, 7, 1, 0, np.inf, np.nan])

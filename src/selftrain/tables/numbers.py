@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from selftrain.checks import FloatArray
+from selftrain.checks import BoolArray, FloatArray
 from selftrain.tables.cells import TEXT, Cells, as_mask, blank, matches
 from selftrain.tables.source import Source
 
@@ -23,6 +23,7 @@ _NAMED_NUMBERS = {"true": 1.0, "false": 0.0} | {
 _OTHER = {".": ",", ",": "."}
 _GROUPING = " '\u2019\u00a0\u202f\u2009"
 _MAY_BE_NUMBER = f"[-+\u2212.,0-9][-+\u2212.,0-9eE{_GROUPING}]*|(?i:true|false|[-+]?inf(inity)?)"
+_STARTS_NUMBER = np.isin(np.arange(256), list("-+\u2212.,0123456789tTfFiI".encode()))
 _NUMBER = {
     # One sign groups all of a number's thousands, so the comma in 1 234,567 is decimal.
     mark: re.compile(
@@ -55,6 +56,14 @@ def _marks_shown(cells: Iterable[Any]) -> Counter[str]:
     texts = (cell.strip() for cell in cells if isinstance(cell, str))
     fits = ([mark for mark in ".," if _NUMBER[mark].fullmatch(text)] for text in texts)
     return Counter(marks[0] for marks in fits if len(marks) == 1)
+
+
+def _starts_as_number(texts: pa.Array) -> BoolArray:
+    """The first byte rules out IDs such as S12 ten times faster than a pattern does."""
+    _, offsets, content = texts.buffers()
+    starts = np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts)]
+    first_bytes = np.frombuffer(content or b" ", np.uint8).take(starts, mode="clip")
+    return np.asarray(_STARTS_NUMBER.take(first_bytes))
 
 
 class NumberReader:
@@ -93,7 +102,9 @@ class NumberReader:
             pc.is_in(pc.ascii_lower(flat.filter(is_gap)), pa.array(GAPS, TEXT))
         )
         flat = blank(flat, is_gap)
-        places = np.flatnonzero(matches(flat, _MAY_BE_NUMBER))
+        may_be_number = _starts_as_number(flat)
+        may_be_number[may_be_number] = matches(flat.filter(may_be_number), _MAY_BE_NUMBER)
+        places = np.flatnonzero(may_be_number)
         rows, owners, texts = places % n_rows, columns[places // n_rows], flat.take(places)
 
         mark = rf"\{self.mark}?" if self.mark else ""

@@ -103,9 +103,9 @@ class Samples:
 
 def _any_label(y: FloatArray) -> FloatArray:
     """Each row's first label, or NaN."""
-    labels = np.full(len(y), np.nan)
-    for column in y.T[::-1]:
-        np.copyto(labels, column, where=~np.isnan(column))
+    labels = y[:, 0] if y.shape[1] else np.full(len(y), np.nan)
+    for column in y.T[1:]:
+        labels = np.where(np.isnan(labels), column, labels)
     return labels
 
 
