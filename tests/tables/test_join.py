@@ -243,3 +243,9 @@ def test_one_years_scans_do_not_get_another_years_labels():
     labels = saved("year,plot,y\n2023,7,1\n2024,7,2\n2023,9,3\n2024,9,4\n", "labels.csv")
     with pytest.raises(ValueError, match="--id year,plot"):
         read(saved("year,plot,x\n2024,7,0.5\n2024,9,0.7\n"), labels=labels)
+
+
+def test_a_shared_measurement_is_not_joined_to_an_id_that_it_happens_to_match():
+    labels = saved("id,dose,y\n1,8,1.5\n2,9,2.5\n", "labels.csv")
+    with pytest.raises(ValueError, match="No ID in"):
+        read(saved("id,dose,x\na,1,0.5\nb,2,0.7\n"), labels=labels)

@@ -11,7 +11,14 @@ import pandas as pd
 
 from selftrain.checks import IntArray
 from selftrain.tables.cells import Cells, as_codes
-from selftrain.tables.ids import find_ids, find_numbered, find_remarks, possible_ids, sample_names
+from selftrain.tables.ids import (
+    find_ids,
+    find_numbered,
+    find_remarks,
+    possible_ids,
+    sample_names,
+    tells_samples_apart,
+)
 from selftrain.tables.layout import TRANSPOSE_ADVICE
 from selftrain.tables.names import Header, Spellings, fold, is_unnamed, list_some
 
@@ -31,10 +38,10 @@ class Join(NamedTuple):
 
 
 class _Key:
-    """One file's columns that may be joined on."""
+    """One file's columns that may be joined on. Their `kind` is "ID", "text" or "shared"."""
 
-    def __init__(self, cells: Cells, *columns: int, is_id: bool = True) -> None:
-        self.cells, self.columns, self.is_id = cells, columns, is_id
+    def __init__(self, cells: Cells, *columns: int, kind: str = "ID") -> None:
+        self.cells, self.columns, self.kind, self.is_id = cells, columns, kind, kind == "ID"
         self.name = ",".join(cells.header.names[column] for column in columns)
         self.texts: list[str | None] = sample_names(cells, *columns).to_pylist()
 
@@ -83,7 +90,7 @@ def join(
     shared = [pair for pair in starmap(_match, namesakes) if pair.matches]
     pairs = [pair for pair in shared if pair.own.is_id or pair.other.is_id]
     # Fractions, such as cores 1.1 and 1.2, are IDs only if nothing else is.
-    fractions = [pair for pair in shared if 2 * len(pair.other.distinct) > len(labels)]
+    fractions = [pair for pair in shared if _differs_by_row(pair.other)]
     pairs = pairs or _match_by_values(own, other) or fractions[:1]
     n_matches = max((len(pair.matches) for pair in pairs), default=0)
     for key in (key for key in other if key.is_id):
@@ -114,8 +121,11 @@ def _find_keys(
     if values:  # A field book repeats each line, so there a name such as Line is enough.
         ids += [at for at in possible_ids(header) if at in first and cells.is_whole(at)]
     ids = [column for column in ids if cells.is_filled(column).any()]
-    columns = dict.fromkeys([*ids, *shared, *sorted(cells.text_columns.intersection(first))])
-    keys = [_Key(cells, column, is_id=column in ids) for column in columns]
+    texts = sorted(cells.text_columns.intersection(first))
+    kinds = (
+        dict.fromkeys(shared, "shared") | dict.fromkeys(texts, "text") | dict.fromkeys(ids, "ID")
+    )
+    keys = [_Key(cells, at, kind=kinds[at]) for at in dict.fromkeys([*ids, *kinds])]
     if any(key.is_id and not _counts_rows(key) for key in keys):
         keys = [key for key in keys if not _counts_rows(key)]
     if header.is_plink:
@@ -134,13 +144,18 @@ def _counts_rows(key: _Key) -> bool:
     return is_generic and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
+def _differs_by_row(key: _Key) -> bool:
+    return tells_samples_apart(as_codes(sample_names(key.cells, *key.columns)), None)
+
+
 def _without_family(text: str | None) -> str | None:
     half = len(text or "") // 2
     return text and (text[:half] if text[:half] == text[half + 1 :] else text.split("_", 1)[-1])
 
 
 def _have_one_name(own: _Key, other: _Key) -> bool:
-    return fold(own.name) == fold(other.name) and not is_unnamed(own.name)
+    is_clear = not is_unnamed(own.name) and own.name not in own.cells.header.repeated
+    return is_clear and fold(own.name) == fold(other.name)
 
 
 def _match(own: _Key, other: _Key) -> _Pair:
@@ -149,7 +164,10 @@ def _match(own: _Key, other: _Key) -> _Pair:
 
 def _match_by_values(own: list[_Key], other: list[_Key]) -> list[_Pair]:
     """Under different names, a few numbers could match by chance, so most must match."""
-    pairs = (_match(one, two) for one, two in product(own, other) if one.is_id or two.is_id)
+    allowed = ({"ID"}, {"ID", "text"})
+    pairs = (
+        _match(one, two) for one, two in product(own, other) if {one.kind, two.kind} in allowed
+    )
     return [
         pair
         for pair in pairs
