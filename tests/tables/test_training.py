@@ -11,6 +11,7 @@ from table_files import (
     saved,
 )
 
+import selftrain as st
 from selftrain.cli.report import describe_reading
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
@@ -79,3 +80,27 @@ def test_unused_columns_of_both_files_follow_the_rows():
     assert data.unused.columns.tolist() == ["water", "env"]
     assert data.unused["water"].tolist() == [0.5, 1, 1, 1.5]
     assert data.unused["env"].tolist()[:3] == ["A", "A", "B"]
+
+
+def test_weights_and_groups_stay_with_their_rows_when_an_empty_row_is_left_out():
+    frame = FRAME.assign(w=1 + FRAME.index, day=FRAME.index // 4)
+    frame.loc[2, "900":"950"] = np.nan
+    data, kept = read(saved(frame), weights="w", groups="day"), frame.drop(2)
+    assert_array_equal([data.y[:, 0], data.weights, data.groups], kept[["y", "w", "day"]].T)
+
+
+def test_an_unlabelled_row_of_another_file_is_in_a_group_of_its_own():
+    more = saved(FRAME[:3].drop(columns="y").assign(sample=["a", "b", "c"]), "more.csv")
+    data = read(saved(FRAME.assign(day=FRAME.index // 4)), unlabelled=more, groups="day")
+    assert_array_equal(data.groups, [*FRAME.index // 4, 6, 7, 8])
+
+
+def test_an_unlabelled_row_with_no_named_group_is_in_a_group_of_its_own():
+    frame = FRAME.assign(day=FRAME.index // 4, y=FRAME["y"][:20])
+    data = read(saved(frame.assign(day=frame["day"][:20])), groups="day")
+    assert_array_equal(data.groups, [*FRAME.index[:20] // 4, 5, 6, 7, 8])
+
+
+def test_fit_saves_the_id_columns(cli):
+    cli("fit", str(saved(FRAME).path), "-t", "y", "--linear", "-o", "model.json")
+    assert st.load_model("model.json").id_columns == ["sample"]
