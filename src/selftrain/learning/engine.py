@@ -22,6 +22,7 @@ from selftrain.learning.judging.levels import Factor, find_factors
 from selftrain.learning.model import Model, Predictor, Target
 from selftrain.learning.rows.given import Given
 from selftrain.learning.rows.labelled import Labelled
+from selftrain.parallel import one_blas_thread
 
 # The error on the unlabelled rows is judged from this many. It is a rough guide anyway, and each
 # costs as much as an interval does.
@@ -58,6 +59,9 @@ class Fitted(NamedTuple):
 Method: TypeAlias = Callable[[Given, list[Trait], Model], FittedSet]
 
 
+# A fit is many small products between tasks that run side by side. After each product, BLAS's own
+# threads would spin, and take the processors from those tasks.
+@one_blas_thread()
 def fit_targets(
     givens: Iterable[Given], method: Method, shape: tuple[int, int], bounds: BoundsChoice
 ) -> Fitted:

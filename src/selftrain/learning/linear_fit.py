@@ -75,9 +75,13 @@ def fit_linear_stack(
         look_alike = spaces[RAW]
     tuner = Tuner(spaces, spaces[standardised], LINEAR, n_jobs, look_alike)
     # These need no label, and so keep a second thread busy while the first decomposes.
-    first = [spaces[RAW]] if look_alike else [spaces[standardised], spaces[RAW]]
-    tasks: list[Any] = [partial(space.design, "linear") for space in first]
-    checked = run_tasks([*tasks, partial(_check_rows, given, rows, sample)], n_jobs=n_jobs)[-1]
+    tasks: list[Any] = [
+        partial(spaces[RAW].design, "linear"),
+        partial(_check_rows, given, rows, sample),
+    ]
+    if not look_alike:
+        tasks.insert(0, partial(_decompose_for_folds, spaces[standardised]))
+    checked = run_tasks(tasks, n_jobs=n_jobs)[-1]
     lineups = [Lineup(each, with_promoted=True, is_flexible=False) for each in (views, own, own)]
     tuned = tune(tuner, given, targets, lineups, traits)
     fits = [_add_up(each, given, origin, earlier) for each in tuned]
@@ -96,6 +100,11 @@ def fit_best_round(
     fit = np.append(best.coef, rows.intercept(best.coef))
     checked = _check_rows(given, rows, sample)
     return _finish(given, rows, checked, fit[None], [held_out], fit_intercept)
+
+
+def _decompose_for_folds(space: Space) -> None:
+    space.keep_features()
+    space.design("linear")
 
 
 def _has_plain_favourite(rows: Labelled, standardised: Space) -> bool:

@@ -91,6 +91,10 @@ class SavedModel:
         columns, model = estimator._reader.columns, estimator._model
         names = [str(name) for name in (columns.names or [] if features is None else features)]
         n_targets, n_features = len(model.targets), estimator.n_features_in_
+        if features is None and not names:
+            raise ValueError(
+                "The estimator was fitted without column names. Give them as features."
+            )
         has_targets = not isinstance(targets, str) and len(targets) == n_targets
         if not (has_targets and len(names) == len(set(names)) == n_features):
             raise ValueError(

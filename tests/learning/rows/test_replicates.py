@@ -38,6 +38,18 @@ def test_clusters_that_the_new_rows_share_are_not_held_out(rng):
     assert model.error_.mse == pytest.approx(true, rel=0.5)  # 2.5 standard errors
 
 
+def test_the_levels_of_a_category_are_no_clusters(rng):
+    X = np.column_stack([np.eye(12)[np.arange(72) % 12], rng.normal(size=(72, 2))])
+    y = X[:, :12] @ rng.normal(size=12) + 0.1 * rng.normal(size=72)
+    assert st.FewLabelRegressor().fit(X, y).error_.n_groups == 72
+
+
+def test_replicates_that_share_a_column_are_still_found(rng):
+    X, y = clusters(rng, 24, 3, 0.3)
+    X[:, 0] = np.arange(72) // 3 % 2
+    assert st.FewLabelRegressor().fit(X, y).error_.n_groups == 24
+
+
 def test_rows_from_another_instrument_cut_nothing(rng):
     X = rng.normal(size=(120, 30))
     model = st.SelfTrainingRegressorCV().fit(X[:60], X[:60, 0], unlabelled=X[60:] + 5)

@@ -165,13 +165,15 @@ def _shifts(records: Records, equations: _Equations, pull: FloatArray) -> FloatA
 
     shifts = step = solve(pull)
     is_slow = np.ones(len(pull), dtype=bool)
-    size = np.abs(shifts).max(axis=(1, 2))
+    first = size = np.abs(shifts).max(axis=(1, 2))
     for _ in range(_MAX_STEPS):
         own = distinct.sum_groups(residuals * np.vecdot(held_out, step[distinct.groups])[..., None])
         own[..., :n_covariates] += step[..., :n_covariates] @ records.information
         step = solve(own)
         shifts = shifts + step
-        is_slow = np.abs(step).max(axis=(1, 2)) > 1e-6 * size
+        previous, size = size, np.abs(step).max(axis=(1, 2))
+        # The steps shrink geometrically, so two of them say how large the next would be.
+        is_slow = size**2 > 1e-6 * first * previous
         if not is_slow.any():
             break
     for group in np.flatnonzero(is_slow):

@@ -16,6 +16,7 @@ from selftrain.learning.views.view import Scale, Step, View, apply
 # With more rows, the bases of all the views would take several times the memory of one. They are
 # then made again in the rare case that they are needed again.
 _MAX_ROWS_TO_KEEP = 1000
+_MAX_VALUES_TO_KEEP = 2**22  # of features; beyond it their memory matters more than one pass
 _ALL = slice(None)
 
 
@@ -44,13 +45,21 @@ class Space:
         self._transformed, self._kept = transformed, kept
         self.shape = len(rows.y), transformed.shape[1]
         self.is_wide = rows.n_free <= transformed.shape[1]
+        self._features: FloatArray | None = None
         self._designs: dict[str, Design] = {}
 
     def features(self, rows: IntArray | slice = _ALL) -> FloatArray:
-        """They are not stored: that would save one pass over the rows, and cost a copy of them."""
+        """They are stored only after `keep_features`, as that costs a copy of the rows."""
+        if self._features is not None:
+            return self._features[rows if self._kept is None else self._kept[rows]]
         return self.view.rescale(
             self._transformed[rows if self._kept is None else self._kept[rows]]
         )
+
+    def keep_features(self) -> None:
+        """For a space whose folds will each need them."""
+        if self._transformed.size <= _MAX_VALUES_TO_KEEP:
+            self._features = self.view.rescale(self._transformed)
 
     @cached
     def gram(self) -> FloatArray:
@@ -127,6 +136,7 @@ class Space:
         kept = np.flatnonzero(is_kept)
         in_whole = kept if self._kept is None else self._kept[kept]
         space = Space(self.view, rows, self._transformed, in_whole)
+        space._features = self._features
         if self.is_wide or self._keeps_all_rows:
             space.gram = self.gram[np.ix_(kept, kept)]
         return space

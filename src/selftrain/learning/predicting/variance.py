@@ -5,6 +5,7 @@ import scipy  # It loads scipy.linalg on first use.
 
 from selftrain.checks import FloatArray, IntArray
 from selftrain.learning.rows.labelled import groups_by_size
+from selftrain.parallel import one_blas_thread
 
 # The prior variance of the intercept and of each covariate, over that of a label. It is broad
 # enough to leave them free, and finite so that a level with no label has a finite variance.
@@ -31,7 +32,8 @@ class Process:
             covariance += self._covariates @ self._covariates.T
         covariance.flat[:: len(gram) + 1] += noises
         # The upper factor's inverse, whose product with its own transpose is the precision.
-        self._root = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(covariance).T)[0]
+        with one_blas_thread():  # NumPy's and SciPy's threads would fight each other.
+            self._root = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(covariance).T)[0]
 
     def variance(
         self, gram: FloatArray, diagonal: FloatArray, covariates: FloatArray

@@ -228,26 +228,27 @@ def _learn_numbers(labelled: FloatArray, unlabelled: FloatArray, left_out: list[
 def _summarise(columns: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Each column's median, spread, low, high and standard deviation, and its values in spreads.
 
-    `columns` has a row for each column, of finite values and NaN.
+    `columns` has a row for each column, of finite values and NaN. It is overwritten.
     """
-    median = _lower_quantile(columns.copy(), 0.5)
+    ordered = np.sort(columns)  # NaN goes last.
+    n_known = np.count_nonzero(~np.isnan(ordered), axis=1, keepdims=True)
+    median = np.take_along_axis(ordered, (n_known - 1) // 2, axis=1)
     with np.errstate(over="ignore"):
-        distances = np.minimum(np.abs(columns - median), 1e300)
-    distances[distances == 0] = np.nan  # Or else a column of mostly zeros would have no spread.
-    spread = _lower_quantile(distances, 0.9)
-    columns[_is_extreme(columns, median, spread)] = np.nan
-    scores = (columns - median) / spread
-    std = scores.std(axis=1)
-    std[np.isnan(std)] = np.nanstd(scores[np.isnan(std)], axis=1)
-    low, high = np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)
-    return np.array([median[:, 0], spread[:, 0], low, high, spread[:, 0] * std]), scores
-
-
-def _lower_quantile(rows: FloatArray, share: float) -> FloatArray:
-    """Of each row, ignoring NaN, as a column. It sorts `rows`. `np.nanquantile` would loop."""
-    rows.sort()  # NaN goes last.
-    n_known = np.count_nonzero(~np.isnan(rows), axis=1, keepdims=True)
-    return np.take_along_axis(rows, (share * (n_known - 1)).astype(int), axis=1)
+        distances = np.minimum(np.abs(ordered - median), 1e300)
+    distances.sort()
+    # Values equal to the median are skipped, or a column of mostly zeros would have no spread.
+    n_equal = np.count_nonzero(distances == 0, axis=1, keepdims=True)
+    place = n_equal + (0.9 * (n_known - n_equal - 1)).astype(int)
+    spread = np.take_along_axis(distances, place, axis=1)
+    ends = np.hstack([ordered[:, :1], np.take_along_axis(ordered, n_known - 1, axis=1)])
+    if _is_extreme(ends, median, spread).any():
+        columns[_is_extreme(columns, median, spread)] = np.nan
+        ends = np.column_stack([np.fmin.reduce(columns, axis=1), np.fmax.reduce(columns, axis=1)])
+    scores = np.subtract(columns, median, out=columns)
+    scores /= spread
+    variance = np.vecdot(scores, scores) / scores.shape[1] - np.square(scores.mean(axis=1))
+    variance[np.isnan(variance)] = np.nanvar(scores[np.isnan(variance)], axis=1)
+    return np.array([median[:, 0], spread[:, 0], *ends.T, spread[:, 0] * np.sqrt(variance)]), scores
 
 
 def _is_extreme(X: FloatArray, middle: FloatArray, spread: FloatArray) -> BoolArray:

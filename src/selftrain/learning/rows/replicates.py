@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from selftrain.checks import FloatArray, IntArray
-from selftrain.learning.rows.repeats import link
+from selftrain.learning.rows.repeats import first_of_each, link
 from selftrain.learning.rows.scales import standardise
 from selftrain.learning.rows.spectrum import find_band
 
@@ -129,10 +129,16 @@ def by_gap(X: FloatArray, order: IntArray, *, wide_only: bool) -> IntArray:
         is_even = (n_left >= _MIN_CLUSTERS) & (largest <= _MAX_SIZE_RATIO * n / n_left)
         is_allowed = (n_left <= 0.75 * n) & (is_even | (is_scans & (largest <= n / 2)))
         best = int(np.argmax(ratios * is_allowed))
+        if not is_allowed[best]:
+            continue
         cut = _cut(tree, below[best])
+        # Columns that are constant within every cluster are categories, which new rows will share.
+        # So the other columns must show the gap.
+        varies = (X[window] != X[window[first_of_each(cut)[cut]]]).any(axis=0)
+        is_category = ~varies & (X[window] != X[window[0]]).any(axis=0)
+        gap = _separation(X[window][:, varies], cut) if is_category.any() or not wide_only else 0
         # Noisy clusters differ in size, which blurs the step between their heights and the rest.
-        gap = ratios[best] if wide_only else max(ratios[best], _separation(X[window], cut))
-        if is_allowed[best] and gap > needed:
+        if gap > needed or (ratios[best] > needed and not is_category.any()):
             clusters[window] = clusters.max() + 1 + cut
     return np.unique(clusters, return_inverse=True)[1]
 
@@ -182,7 +188,7 @@ def as_far_as_new_rows(
         trial = groups
         for window, tree in trees:
             cut = _cut(tree, height)
-            leaders = np.unique(cut, return_index=True)[1]
+            leaders = first_of_each(cut)
             trial = link(trial, window, window[leaders[cut]])
         if trial.max() + 1 < _MIN_CLUSTERS:
             break

@@ -9,8 +9,8 @@ MIN_BAND = 24
 # The variance of the difference of neighbouring standardised columns. It is 2 for unrelated ones.
 # A higher limit admits noisier spectra, but also descriptors that happen to be listed by family.
 _MAX_ROUGHNESS = 0.1
-_ROWS_TO_JUDGE = 120  # More rows only cost time.
-_N_PROBED = 100  # Pairs of neighbours that are tried first, so as to pass over other data quickly.
+_ROWS_TO_JUDGE = 100  # More rows only cost time.
+_N_PROBED = 40  # Pairs of neighbours that are tried first, so as to pass over other data quickly.
 
 
 def rows_to_judge(X: FloatArray) -> FloatArray:
@@ -35,13 +35,17 @@ def find_band(X: FloatArray) -> tuple[int, int]:
 @np.errstate(over="ignore", invalid="ignore")  # A column with huge values is simply not smooth.
 def _follows_smoothly(rows: FloatArray) -> FloatArray:
     """Whether each column after the first is nearly equal to the one before it."""
+    rows = np.asarray(rows, dtype=float)
     known = ~np.isnan(rows)
-    counts = np.maximum(known.sum(axis=0), 1)
-    centred = np.where(known, rows - np.nansum(rows, axis=0) / counts, 0)
-    stds = np.sqrt(np.square(centred).sum(axis=0) / counts)
+    counts = np.maximum(np.count_nonzero(known, axis=0), 1)
+    centred = np.where(known, rows, 0)
+    centred -= centred.sum(axis=0) / counts
+    centred *= known
+    stds = np.sqrt(np.einsum("ij,ij->j", centred, centred) / counts)
+    centred /= np.where(stds > 0, stds, 1)
     both = known[:, 1:] & known[:, :-1]
-    steps = np.diff(centred / np.where(stds > 0, stds, 1)) * both
-    is_smooth = np.square(steps).sum(axis=0) < _MAX_ROUGHNESS * both.sum(axis=0)
+    steps = np.diff(centred) * both
+    is_smooth = np.einsum("ij,ij->j", steps, steps) < _MAX_ROUGHNESS * both.sum(axis=0)
     # Linked markers and fingerprint bits resemble their neighbours too, but take few values.
     is_continuous = np.count_nonzero(np.diff(np.sort(rows, axis=0), axis=0) > 0, axis=0) >= 3
     return np.asarray(is_smooth & is_continuous[1:])
