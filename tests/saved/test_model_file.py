@@ -89,6 +89,14 @@ def test_a_linear_file_holds_no_row_and_no_label(n_labelled, tmp_path, rng):
         assert np.abs(odd @ directions).max() < 0.95 * np.linalg.norm(odd)
 
 
+def test_a_linear_file_of_markers_keeps_few_directions_and_few_digits(tmp_path, rng):
+    X = rng.binomial(2, rng.beta(0.5, 3, size=(3, 2000))[np.arange(40) % 3])
+    content = save(st.SelfTrainingRegressorCV(), X, rng.normal(size=40), tmp_path / "model")
+    directions = FLOATS.read(content["predictors"][0]["subspace"]["directions"])
+    assert directions.shape[1] == 2  # Three families differ in two directions.
+    assert all(len(np.unique(each)) < 64 for each in directions.T)
+
+
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
 def test_only_a_new_file_that_holds_rows_is_private(tmp_path, rng):
     X, y = made_up.curved(rng, 30)

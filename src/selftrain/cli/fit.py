@@ -191,6 +191,8 @@ def _write(
         print_fit(report.facts)
         if outputs.held_out:
             say(f"Wrote the held-out predictions to {outputs.held_out}.")
+        if outputs.plot:
+            say(f"Wrote the picture to {outputs.plot}.")
         say_what_was_saved(report.facts, outputs.output)
 
 

@@ -138,6 +138,13 @@ def _forecast(data: "TrainingRows", rows: "IntArray", coverage: float) -> "pd.Da
     assert not isinstance(model.error_, list)
     if suspects := data.ids.take(model.error_.suspect).to_pylist():
         data.notes.append(f"Check the labels of {', '.join(suspects[:10])}, which look mistyped.")
+    measures = model.error_.measures["model"]
+    # Without any skill, a rank correlation over n samples scatters by one over the root of n.
+    if not measures.rank_correlation > 1 / math.sqrt(model.error_.n_groups):
+        data.notes.append(
+            f"With these {measures.n_rows:,} labels the model shows no skill at ranking yet, so "
+            "this batch may be little better than a random one."
+        )
     if not len(rows):
         return pd.DataFrame(columns=["prediction", "lower", "upper", "flag"])
     X = data.X.iloc[rows]

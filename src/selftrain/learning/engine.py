@@ -11,7 +11,7 @@ import numpy as np
 from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.learning.fitting.mistyped import mend
 from selftrain.learning.fitting.stacking import Stack
-from selftrain.learning.fitting.traits import MIN_EXTRA_LABELS, Trait, learn_from_traits
+from selftrain.learning.fitting.traits import Trait, learn_from_traits
 from selftrain.learning.fitting.tuning import Lineup, Tuner
 from selftrain.learning.judging.bounds import BoundsChoice, find_bounds
 from selftrain.learning.judging.error import ErrorEstimate, HeldOut, estimate_error
@@ -20,6 +20,7 @@ from selftrain.learning.judging.fingerprints import Fingerprints
 from selftrain.learning.judging.intervals import calibrate
 from selftrain.learning.judging.levels import Factor, find_factors
 from selftrain.learning.model import Model, Predictor, Target
+from selftrain.learning.related import Earlier, find_traits, samples_of
 from selftrain.learning.rows.given import Given
 from selftrain.learning.rows.labelled import Labelled
 from selftrain.parallel import one_blas_thread
@@ -68,32 +69,45 @@ def fit_targets(
     """`shape` is that of all the labels. Sets with more labels come first, to help the others."""
     n_targets = shape[1]
     model = Model([], np.tile([-np.inf, np.inf], (n_targets, 1)), [])
-    held_out, targets, view_weights = np.full(shape, np.nan), {}, {}
+    targets: dict[int, Target] = {}
+    earlier: list[Earlier] = []
+    held_out, view_weights = np.full(shape, np.nan), {}
     for given in givens:
-        fitted = method(given, _traits(given, model, held_out), model)
+        fitted = method(given, find_traits(given, model, earlier), model)
         model.predictors.append(fitted.predictor)
         factors = find_factors(given.columns, given.covariates, given.covariate_values)
-        variances = {}
+        is_last, variances = len(targets) + len(given.targets) == n_targets, {}
+        samples = given.positions[:0] if is_last else samples_of(given)
         for index, labels, held in zip(given.targets, given.labels.T, fitted.held_out, strict=True):
             rows, is_sound = held.rows, ~held.is_suspect
             model.bounds[index] = find_bounds(bounds, labels[is_sound], rows.given_groups[is_sound])
             _refuse_labels_beyond(model.bounds[index], labels[is_sound])
             held = _within(held, model.bounds[index])
-            error = estimate_error(held, labels, given.positions, factors, fitted.unlabelled.n_rows)
-            held_out[given.positions, index] = held.model[rows.given_index]
-            # Scores come from the rows as given, as copies that were merged may differ in label.
-            own = np.where(is_sound, held.variances[rows.given_index], np.nan)
-            calibration, variances[index] = calibrate(
-                error.residuals, held.model[rows.given_index], own, rows.given_groups, factors
-            )
-            familiarity = Familiarity.of(held.variances, fitted.novelties, rows.y)
-            targets[index] = Target(error, calibration, familiarity, fitted.fingerprints)
+            targets[index], variances[index] = _judge(given, fitted, held, labels, factors)
+            held_out[given.positions, index] = predictions = held.model[rows.given_index]
             view_weights[index] = held.view_weights
-            _warn_of_suspects(error.suspect, index if n_targets > 1 else None)
+            _warn_of_suspects(targets[index].error.suspect, index if n_targets > 1 else None)
+            of_rows = given.positions, samples, given.covariate_values, given.groups
+            earlier.append(Earlier(index, *of_rows, predictions, rows.given_y))
         if len(fitted.unlabelled.judged):
             targets |= _judge_unlabelled(fitted, model, targets, variances)
     model.targets.extend(targets[index] for index in range(n_targets))
     return Fitted(model, held_out, [view_weights[index] for index in range(n_targets)])
+
+
+def _judge(
+    given: Given, fitted: FittedSet, held: HeldOut, labels: FloatArray, factors: list[Factor]
+) -> tuple[Target, FloatArray]:
+    """With the calibrated variances of the held-out rows."""
+    rows = held.rows
+    error = estimate_error(held, labels, given.positions, factors, fitted.unlabelled.n_rows)
+    # Scores come from the rows as given, as copies that were merged may differ in their labels.
+    variances = np.where(held.is_suspect, np.nan, held.variances[rows.given_index])
+    calibration, variances = calibrate(
+        error.residuals, held.model[rows.given_index], variances, rows.given_groups, factors
+    )
+    familiarity = Familiarity.of(held.variances, fitted.novelties, rows.y, given)
+    return Target(error, calibration, familiarity, fitted.fingerprints), variances
 
 
 class TargetStacks(NamedTuple):
@@ -142,23 +156,6 @@ def tune(
 
 def judged_rows(unlabelled: FloatArray) -> FloatArray:
     return unlabelled[np.random.default_rng(0).permutation(len(unlabelled))[:MAX_JUDGED_ROWS]]
-
-
-def _traits(given: Given, model: Model, held_out: FloatArray) -> list[Trait]:
-    """The targets so far that have labels in enough rows which these targets lack."""
-    is_labelled = ~np.isnan(held_out)
-    n_extra = is_labelled.sum(axis=0) - is_labelled[given.positions].sum(axis=0)
-    richer = np.flatnonzero(n_extra >= MIN_EXTRA_LABELS * len(given.positions))
-    if not len(richer):
-        return []
-    predicted = held_out[given.positions]
-    if len(lacking := np.flatnonzero(np.isnan(predicted[:, richer]).any(axis=1))):
-        starts = range(0, len(lacking), 256)
-        guesses = model.predict(given.records(lacking[start : start + 256]) for start in starts)
-        predicted[lacking] = np.where(np.isnan(predicted[lacking]), guesses, predicted[lacking])
-    is_sound = is_labelled[given.positions]
-    measured = np.where(is_sound, given.all_labels, predicted)
-    return [Trait(index, measured[:, index], predicted[:, index]) for index in richer.tolist()]
 
 
 def _within(held: HeldOut, bounds: FloatArray) -> HeldOut:

@@ -123,7 +123,7 @@ def _variance_of_guesses(predictor: KernelPredictor, given: Given, rows: Labelle
     first_given = first_of_each(rows.X_index[rows.given_index])
     step = block_rows(given.X.shape[1])
     for some in np.split(rows.reference, range(step, len(rows.reference), step)):
-        records = given.records(first_given[some])
+        records = given.records(first_given[some], given.covariate_values[first_given[some]])
         encoded = predictor.encoder.encode(records), predictor.covariate_encoder.encode(records)
         variances[some] = predictor.variance_of_guesses(*encoded)
     return variances[rows.X_index]

@@ -89,19 +89,22 @@ class Model:
     def _forecast(self, X: FloatArray) -> Forecast:
         predictions, variances = np.zeros((2, len(X), len(self.bounds)))
         is_unfamiliar = np.zeros(predictions.shape, dtype=bool)
+        unknown = np.zeros(predictions.shape)  # the standard deviation that gaps alone cause
         for predictor in self.predictors:
             found = predictor.belief(X, predictions)
             for at, index in enumerate(predictor.targets):
                 target, variance = self.targets[index], found.variance[:, at]
                 predictions[:, index] = np.clip(found.mean[:, at], *self.bounds[index])
-                is_beyond = target.familiarity.is_beyond(variance, found.novelty)
-                is_unfamiliar[:, index] = is_beyond | found.is_strange | found.has_new_level
-                variances[:, index] = target.calibration.variances(
-                    variance, predictions[:, index], X
-                )
-                variances[:, index] += (
-                    found.of_covariates[:, at] / (target.calibration.spread or 1) ** 2
-                )
+                is_unfamiliar[:, index] = found.is_strange | found.has_new_level
+                is_unfamiliar[:, index] |= target.familiarity.is_beyond(variance, found.novelty)
+                is_unfamiliar[:, index] |= target.familiarity.has_far_covariate(X)
+                # A gap that moves a related trait moves this target too, perhaps the same way.
+                unknown[:, index] = np.sqrt(found.of_guesses[:, at] + found.of_covariates[:, at])
+                for trait, coef in predictor.trait_coef(at).items():
+                    unknown[:, index] += abs(coef) * unknown[:, trait]
+                more = np.maximum(unknown[:, index] ** 2 - found.of_guesses[:, at], 0)
+                variance = target.calibration.variances(variance, predictions[:, index], X)
+                variances[:, index] = variance + more / (target.calibration.spread or 1) ** 2
         is_unfamiliar[X[:, [span[-1] for span in self.spans.values()]].any(axis=1)] = True
         blank = self._is_unreadable(X)
         predictions[blank], variances[blank], is_unfamiliar[blank] = np.nan, np.nan, True

@@ -10,6 +10,13 @@ from selftrain.checks import FloatArray
 _NO_MEASURES = dict.fromkeys(
     ["correlation", "rank_correlation", "slope", "top_gain", "bottom_gain"]
 )
+_NO_LIMITS: dict[str, Any] = {
+    "variance": None,
+    "novelty": None,
+    "covariates": [],
+    "low": [],
+    "high": [],
+}
 _NO_FACTS: dict[str, Any] = {
     "unlabelled_mse": None,
     "unfamiliar_share": None,
@@ -38,7 +45,7 @@ def migrate_target(old: dict[str, Any], scores: FloatArray, n_groups: int) -> di
             "quantiles": {"coverages": coverages, "below": reaches, "above": reaches},
             "spread": math.sqrt(np.mean(np.square(scores))),
         },
-        "familiar": old.get("familiarity", {"variance": None, "novelty": None}),
+        "familiar": _NO_LIMITS | old.get("familiarity", {}),
         "fitted_rows": {"bits": 32, "covariates": [], "features": [], "records": []},
     }
 

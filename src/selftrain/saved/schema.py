@@ -122,7 +122,9 @@ _TARGET = record(
         quantiles=record(Quantiles, coverages=FLOATS, below=FLOATS, above=FLOATS),
         spread=NUMBER,
     ),
-    familiar=record(Familiarity, variance=LIMIT, novelty=LIMIT),
+    familiar=record(
+        Familiarity, variance=LIMIT, novelty=LIMIT, covariates=COUNTS, low=FLOATS, high=FLOATS
+    ),
     fitted_rows=record(
         Fingerprints, bits=COUNT, covariates=COUNTS, features=COUNTS, records=COUNTS
     ),

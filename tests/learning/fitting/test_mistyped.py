@@ -41,3 +41,10 @@ def test_a_noisy_site_has_no_slips(rng):
     y = X[:, 1] + 0.05 * rng.normal(size=105)
     y[:5] += [3, -3, 2, -2, 2.5]
     assert not len(st.FewLabelRegressor([0]).fit(X, y).error_.suspect)
+
+
+@both
+def test_the_only_label_of_a_site_is_no_slip(estimator, rng):
+    X = np.column_stack([np.arange(60) == 0, rng.normal(size=(60, 3))])
+    model = estimator(covariates=[0]).fit(X, 20 * X[:, 0] + X[:, 1] + 0.2 * rng.normal(size=60))
+    assert model.predict([[1, 0, 0, 0]])[0] == pytest.approx(20, abs=1)  # five times the noise

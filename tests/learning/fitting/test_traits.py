@@ -45,6 +45,15 @@ def test_an_unrelated_trait_and_one_with_no_more_labels_change_nothing(rng):
         assert_allclose(model.predict(X)[:, 0], alone, atol=1e-9)
 
 
+def test_a_slip_in_the_helping_trait_does_not_reach_the_helped_one(rng):
+    X, y, z = two_traits(rng, n_test=0)
+    Y = np.column_stack([made_up.hide(y, 30), z + 20])
+    clean = st.SelfTrainingRegressorCV().fit(X, Y).error_[0].mse
+    Y[3, 1] *= 10
+    with pytest.warns(UserWarning, match="of target 1 look mistyped"):
+        assert st.SelfTrainingRegressorCV().fit(X, Y).error_[0].mse < 1.2 * clean
+
+
 def test_a_linear_model_folds_the_trait_into_its_coefficients(rng):
     X, y, z = two_traits(rng, n_test=0)
     z[:5] = np.nan  # These rows of the target lack the trait, and get its prediction.
@@ -52,3 +61,25 @@ def test_a_linear_model_folds_the_trait_into_its_coefficients(rng):
     assert model.error_[0].helped_by == [1]
     assert_allclose(model.predict(X, return_std=True)[0], X @ model.coef_.T + model.intercept_)
     assert abs(np.mean(model.predict(X)[:, 0] - y - 7)) < 0.4  # four standard errors
+
+
+@both
+def test_a_trait_on_other_records_of_the_same_lines_does_not_leak(estimator, rng):
+    lines = rng.normal(size=(120, 200))
+    X = np.column_stack([np.arange(160) >= 120, np.vstack([lines, lines[:40]])])
+    values = lines[:, :50].sum(axis=1) / 10 + rng.normal(size=120)
+    Y = np.full((160, 2), np.nan)
+    Y[:120, 0], Y[120:, 1] = values, values[:40] + 0.1 * rng.normal(size=40)
+    error = estimator(covariates=[0]).fit(X, Y).error_[1]
+    assert error.helped_by == [0]
+    assert error.mse > 0.6  # No model can go below 1, and this is two standard errors under that.
+
+
+def test_what_is_unknown_of_the_trait_widens_the_helped_interval(rng):
+    X = np.column_stack([np.arange(160) % 2, rng.normal(size=(160, 4))])
+    z = 10 * X[:, 0] + 3 * X[:, 1] + 0.3 * rng.normal(size=160)
+    Y = np.column_stack([made_up.hide(z + 0.05 * rng.normal(size=160), 30), z])
+    model = st.FewLabelRegressor([0]).fit(X, Y)
+    stds = model.predict([[np.nan, 0, 0, 0, 0], [1, np.nan, 0, 0, 0]], return_std=True)[1]
+    assert (stds[:, 0] > 0.8 * stds[:, 1]).all()  # The two traits are nearly one.
+    assert model.feature_importances_[2:].sum() < 0.05

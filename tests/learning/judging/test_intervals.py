@@ -133,3 +133,11 @@ def test_bounds_hold_predictions_intervals_and_held_out_predictions(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             st.FewLabelRegressor(bounds=bounds).fit(X, y)
+
+
+@both
+def test_a_covariate_far_from_the_labelled_values_is_flagged(estimator, rng):
+    X = np.column_stack([np.zeros(50), rng.uniform(30, 50, 50), rng.normal(size=(50, 3))])
+    model = estimator(covariates=[0, 1]).fit(X, X[:, 2] + 0.3 * rng.normal(size=50))
+    rows = [[0, 52, 0, 0, 0], [1, 40, 0, 0, 0], [0, 200, 0, 0, 0]]
+    assert model.is_unfamiliar(rows).tolist() == [False, True, True]

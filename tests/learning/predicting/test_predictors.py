@@ -34,9 +34,9 @@ def test_with_every_direction_kept_a_distance_is_mahalanobis(rng):
     subspace = survey(prepare_labelled(X[:60], X[:60, 0], fit_intercept=True)).subspace
     centred = X - X[:60].mean(axis=0)
     leverages = np.vecdot(centred[60:] @ np.linalg.inv(centred[:60].T @ centred[:60]), centred[60:])
-    # The slight penalty leaves about four digits.
+    # The directions are rounded to about a percent of a distance.
     distances = subspace.distances(subspace.split(X[60:]), subspace.least_penalty)
-    assert_allclose(distances / subspace.least_penalty, 1 / 60 + leverages, rtol=1e-3)
+    assert_allclose(distances / subspace.least_penalty, 1 / 60 + leverages, rtol=0.02)
 
 
 @pytest.mark.parametrize("n_labelled", [40, 300])

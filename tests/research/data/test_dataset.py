@@ -47,7 +47,7 @@ def test_bad_data_is_refused_with_its_cause(change, message):
     ("schedule", "options", "message"),
     [
         (st.Schedule(1, [10, 31]), {}, "only 30 rows"),
-        (st.Schedule(1, 10, hard_labels=[False, True]), {}, "hard_labels needs a Problem"),
+        (st.Schedule(1, 10, hard_labels=[False, True]), {}, "real rows has no hard labels"),
         (st.Schedule(1, 10, covariance=st.Covariance.ar1(4, 0.5)), {}, "own covariance"),
         (st.make_chain(SCHEDULE, "same-rows"), {}, "take a Schedule"),
         (SCHEDULE, {"rows": "rademacher"}, "rows of its own"),

@@ -38,7 +38,7 @@ def mend(
     labels, is_suspect = rows.given_y, np.zeros(len(rows.given_y), dtype=bool)
     for attempt in range(_MAX_REFITS if rows.n_groups >= _MIN_GROUPS else 0):
         predictions = stacks[0].held_out[rows.given_index]
-        found = _find_suspects(labels, predictions, levels)
+        found = _find_suspects(labels, predictions, levels) & _can_be_judged(rows, levels)
         # The first replacements come from a model that the slips had bent, so they are made again.
         if not (found | is_suspect).any() or (attempt > 1 and np.array_equal(found, is_suspect)):
             break
@@ -47,6 +47,16 @@ def mend(
         rows = rows.with_labels(np.where(is_suspect, replacements, labels))
         stacks = refit(rows)
     return Mended(rows, stacks, is_suspect)
+
+
+def _can_be_judged(rows: Labelled, levels: list[IntArray]) -> BoolArray:
+    """A label that nearly alone fixes a covariate's effect cannot be checked against the others."""
+    white = rows.white_covariates
+    can: BoolArray = (np.vecdot(white, white) < 0.5)[rows.given_index]
+    for numbers in levels:
+        pairs = np.unique(numbers * rows.n_groups + rows.given_groups)
+        can &= np.bincount(pairs // rows.n_groups)[numbers] >= 3  # groups at the row's level
+    return can
 
 
 def _find_suspects(
@@ -59,8 +69,8 @@ def _find_suspects(
     # A site whose every label fits badly has a larger error of its own, and no slips.
     for numbers in levels:
         for level in np.unique(numbers[sizes > _LIMIT * scales]):
-            if (own := numbers == level).sum() >= 3:
-                scales[own] = np.maximum(scales[own], np.median(sizes[own]) / _NORMAL_MEDIAN)
+            own = numbers == level
+            scales[own] = np.maximum(scales[own], np.median(sizes[own]) / _NORMAL_MEDIAN)
     ordered, n_outer = np.sort(labels), max(round(0.06 * len(labels)), 1)
     low, middle, high = ordered[[n_outer, len(labels) // 2, -1 - n_outer]]
     is_above = labels > predictions

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selftrain.checks import BoolArray, FloatArray
+from selftrain.checks import BoolArray, FloatArray, IntArray
 from selftrain.learning.kernels import Comparison
+from selftrain.learning.rows.given import Given
 from selftrain.learning.rows.labelled import Labelled
 from selftrain.learning.rows.repeats import first_of_each
 from selftrain.learning.rows.replicates import MIN_NEW_ROWS, by_gap, distances
@@ -24,16 +25,34 @@ _N_SHUFFLES = 400
 
 @dataclass(frozen=True)
 class Familiarity:
-    """The most that a familiar row has of each."""
+    """The most variance and novelty that a familiar row has, and the range of each covariate."""
 
     variance: float
     novelty: float
+    covariates: IntArray  # the positions of those that are numbers
+    low: FloatArray
+    high: FloatArray
 
     @classmethod
-    def of(cls, variances: FloatArray, novelties: FloatArray, labels: FloatArray) -> "Familiarity":
+    def of(
+        cls, variances: FloatArray, novelties: FloatArray, labels: FloatArray, given: Given
+    ) -> "Familiarity":
         """From the values of the held-out labelled rows."""
         rounding = 1e-10 * float(labels.var())  # Labels without noise leave no other variance.
-        return cls(max(_limit(variances[~np.isnan(variances)]), rounding), _limit(novelties))
+        most_variance = max(_limit(variances[~np.isnan(variances)]), rounding)
+        is_number = ~np.isin(given.covariates, list(given.columns.categories))
+        values = given.covariate_values[:, is_number]
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        # An effect is trusted as far beyond the labelled values as those reach among themselves.
+        with np.errstate(over="ignore", invalid="ignore"):
+            margins = high - low + 1e-6 * np.abs(high)
+            low, high = low - margins, high + margins
+        positions = np.array(given.covariates, dtype=int)[is_number]
+        return cls(most_variance, _limit(novelties), positions, low, high)
+
+    def has_far_covariate(self, X: FloatArray) -> BoolArray:
+        values = X[:, self.covariates]
+        return np.asarray(((values < self.low) | (values > self.high)).any(axis=1))
 
     def is_beyond(self, variances: FloatArray, novelties: FloatArray) -> BoolArray:
         return (variances > self.variance) | (novelties > self.novelty)

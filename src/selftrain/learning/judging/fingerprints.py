@@ -25,7 +25,7 @@ class Fingerprints:
 
     def match(self, X: FloatArray) -> tuple[BoolArray, BoolArray]:
         """Whether each row has the features of a fitted row, and whether it is that very record."""
-        of_features = _of_features(X, self.covariates)
+        of_features = checksums_of_features(X, self.covariates)
         of_records = _checksums(X[:, self.covariates], of_features)
         has_features = np.isin(of_features % 2**self.n_bits, self.of_features)
         is_record = np.isin(of_records % 2**self.n_bits, self.of_records)
@@ -37,7 +37,7 @@ def take_fingerprints(given: Given) -> Fingerprints:
     """None are taken if the features have so few values that new rows will equal old ones."""
     covariates, none = np.array(given.covariates, dtype=int), np.zeros(0, dtype=int)
     n_bits = min(len(given.X_index).bit_length() + _SPARE_BITS, 32)
-    of_features = _of_features(given.X, covariates)
+    of_features = checksums_of_features(given.X, covariates)
     distinct = np.unique(of_features, return_index=True)[1]
     if not _are_telling(given.X, distinct, given.covariates):
         return Fingerprints(n_bits, covariates, none, none)
@@ -58,7 +58,7 @@ def _are_telling(X: FloatArray, rows: IntArray, covariates: list[int]) -> bool:
     return False
 
 
-def _of_features(X: FloatArray, covariates: IntArray) -> IntArray:
+def checksums_of_features(X: FloatArray, covariates: IntArray) -> IntArray:
     return _checksums(
         np.delete(X, covariates, axis=1) if len(covariates) else X, np.zeros(len(X), int)
     )

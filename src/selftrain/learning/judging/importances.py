@@ -31,7 +31,25 @@ def column_shares(model: Model, n_columns: int) -> FloatArray:
             shares[target] = _as_shares(
                 np.bincount(sources, _of_blend(predictor, blend), n_columns)
             )
+        for at, target in enumerate(predictor.targets):
+            shares[target] = _with_traits(model, shares, target, predictor.trait_coef(at))
     return shares
+
+
+def _with_traits(
+    model: Model, shares: FloatArray, target: int, coefs: dict[int, float]
+) -> FloatArray:
+    """What comes through a related trait is owed to the columns that the trait relies on."""
+
+    def explained(index: int) -> float:
+        measures = model.targets[index].error.measures["model"]
+        return max(measures.label_variance - measures.mse, 0.0)
+
+    through = {trait: coef**2 * explained(trait) for trait, coef in coefs.items()}
+    if not sum(through.values()):
+        return np.asarray(shares[target])
+    own = max(explained(target) - sum(through.values()), 0.0) * shares[target]
+    return _as_shares(own + sum(each * shares[trait] for trait, each in through.items()))
 
 
 def _linear_variances(predictor: LinearPredictor) -> FloatArray:

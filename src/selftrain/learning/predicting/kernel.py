@@ -82,7 +82,7 @@ class KernelPredictor:
     def belief(self, X: FloatArray, traits: FloatArray) -> Belief:
         features, covariates = self.encoder.encode(X), self.covariate_encoder.encode(X)
         means, variances = self._mix(features.values, covariates.values, traits)
-        variances += self.variance_of_guesses(features, covariates)
+        of_guesses = self.variance_of_guesses(features, covariates)
         novelty, of_covariates = self.reference.novelty(features.values), np.zeros(means.shape)
         is_strange = features.is_strange
         if self.requires_covariates:
@@ -93,7 +93,23 @@ class KernelPredictor:
                 of_covariates[:, index] = variance_of_unknown(
                     covariates.guessed, coef, self.covariate_covariance
                 )
-        return Belief(means, variances, of_covariates, novelty, is_strange, covariates.has_odd_cell)
+        return Belief(
+            means,
+            variances + of_guesses,
+            of_guesses,
+            of_covariates,
+            novelty,
+            is_strange,
+            covariates.has_odd_cell,
+        )
+
+    def trait_coef(self, at: int) -> dict[int, float]:
+        """How far the prediction of one of `targets` moves with that of each related trait."""
+        total: dict[int, float] = {}
+        for part in self.blends[at].parts:
+            for trait, coef in part.member.trait_coef.items():
+                total[trait] = total.get(trait, 0.0) + part.weight * coef
+        return total
 
     def variance_of_guesses(self, features: Encoded, covariates: Encoded) -> FloatArray:
         """How far each prediction moves when its guessed cells take the values of real rows."""
@@ -138,7 +154,7 @@ class KernelPredictor:
         return means, variances
 
     def _plain_mean(self, blend: Blend, X: FloatArray, covariates: FloatArray) -> FloatArray:
-        """With the same weights for every row, and without traits, which is enough for a change."""
+        """With the same weights for every row, and without traits, whose part the model adds."""
         n_traits = 1 + max(max(part.member.trait_coef, default=0) for part in blend.parts)
         total, traits = np.zeros(len(X)), np.zeros((len(X), n_traits))
         views = dict.fromkeys(part.member.view for part in blend.parts)

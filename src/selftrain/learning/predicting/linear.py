@@ -20,6 +20,9 @@ _MAX_ROWS, _MAX_DIRECTIONS = 128, 50
 # The penalty is this many times the variance of the strongest direction that is not kept. Dropping
 # those directions then changes a distance little. A larger factor would blur the kept ones too.
 _ABOVE_THE_REST = 3
+# A direction is kept only if it has this many times that variance. Weaker ones hardly change a
+# distance, and each would tell a little more of the rows.
+_STANDING_OUT = 1.5
 _MAX_SHARE = 0.9  # of a direction that one row may account for; beyond it, the direction is the row
 
 
@@ -83,7 +86,19 @@ class LinearPredictor:
         ]
         variances = self.noise + distances * self.growth
         of_covariates_by_row = np.transpose(of_covariates)
-        return Belief(self.mean(X, traits), variances, of_covariates_by_row, novelty, never, never)
+        return Belief(
+            self.mean(X, traits),
+            variances,
+            0 * variances,
+            of_covariates_by_row,
+            novelty,
+            never,
+            never,
+        )
+
+    def trait_coef(self, at: int) -> dict[int, float]:
+        """None is left: related traits are folded into the coefficients."""
+        return {}
 
     def filled(self, X: FloatArray) -> FloatArray:
         has_gaps = np.isnan(X[:, self.covariates]).any()
@@ -125,7 +140,7 @@ class Surveyed(NamedTuple):
 
 
 def survey(rows: Labelled) -> Surveyed:
-    """It keeps at most half as many directions as rows, so that no row can be rebuilt."""
+    """It keeps only a few rounded directions: too little to rebuild the rows from."""
     kept = rows.spread_over_groups(_MAX_ROWS)
     subspace, gram, spectrum, left = _subspace(rows.X[kept], rows.has_intercept)
     is_exposed = (np.square(left) > _MAX_SHARE).any(axis=1)
@@ -151,10 +166,26 @@ def _subspace(
     least_penalty = NOVELTY_PENALTY * float(gram.trace() or 1.0)
     n_kept = min(len(X) // 2, _MAX_DIRECTIONS, np.count_nonzero(squares > least_penalty / 100))
     penalty = max(_ABOVE_THE_REST * squares[n_kept], least_penalty)
+    n_kept = np.count_nonzero(squares[:n_kept] > _STANDING_OUT * squares[n_kept])
     leading, left = squares[:n_kept].copy(), left[:, :n_kept]
-    directions = scaled.T @ (left / np.sqrt(leading))
+    unexplained = penalty / len(X) + np.maximum(squares[n_kept:], 0).sum() / len(X)
+    directions = _coarse(scaled.T @ (left / np.sqrt(leading)), leading / len(X), gram, unexplained)
     subspace = Subspace(origin, scales, directions, leading, len(X), float(penalty))
     return subspace, gram, np.maximum(squares, 0), left
+
+
+def _coarse(
+    directions: FloatArray, variances: FloatArray, gram: FloatArray, unexplained: float
+) -> FloatArray:
+    """Rounded as far as moves a typical distance by a percent or so.
+
+    Exact directions are equations that columns of small whole numbers, such as markers, could be
+    solved from. Much of such rows is `unexplained`, so theirs keep only a digit.
+    """
+    typical_entry, length = 1 / np.sqrt(max(len(directions), 1)), np.sqrt(gram.diagonal().mean())
+    steps = np.minimum(0.02 * unexplained / (np.sqrt(variances) * length), typical_entry)
+    steps = 2 ** np.floor(np.log2(steps))
+    return np.asarray(np.round(directions / steps) * steps)
 
 
 def rough_ranges(X: FloatArray) -> FloatArray:

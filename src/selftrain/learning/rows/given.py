@@ -39,10 +39,10 @@ class Given(NamedTuple):
     def labels(self) -> FloatArray:
         return self.all_labels[:, self.targets]
 
-    def records(self, rows: IntArray) -> FloatArray:
-        """Some of the rows, whole."""
+    def records(self, rows: IntArray, covariate_values: FloatArray) -> FloatArray:
+        """Some of the rows, whole, with these covariates."""
         records = self.X[self.X_index[rows]]
-        records[:, self.covariates] = self.covariate_values[rows]
+        records[:, self.covariates] = covariate_values
         return records
 
 

@@ -77,8 +77,9 @@ def spell_out(schedule: object, n_rows: int, noise_std: float) -> list[Draw]:
             )
         if step.hard_labels:
             raise ValueError(
-                "hard_labels needs a Problem with Gaussian rows. On real rows, leave it out: "
-                "labels of -1 and 1 can still be fitted and passed on as numbers."
+                "The theory of real rows has no hard labels. Leave out hard_labels (--hard-labels):"
+                " labels of -1 and 1 can still be fitted and passed on as numbers. In Python, "
+                "simulate_risk(problem, schedule, rows=X) does simulate hard labels on real rows."
             )
         if step.n_samples > n_rows:
             raise ValueError(
