@@ -1,9 +1,9 @@
-"""FewLabelRegressor against a REML GBLUP on the Panzea maize lines, with the same lines held out for both.
+"""FewLabelRegressor against a REML GBLUP on the Panzea maize lines, with the same folds.
 
 Usage: python benchmarks/genotypes.py FOLDER [SPLITS]
 
-FOLDER holds TASSEL's mdp_genotype.hmp.txt, mdp_traits.txt and mdp_phenotype.txt. Both methods see every line's
-genotypes, as they would in `selftrain fit`. A ratio below 1 favours selftrain.
+FOLDER holds TASSEL's mdp_genotype.hmp.txt, mdp_traits.txt and mdp_phenotype.txt. Both methods see
+every line's genotypes, as they would in `selftrain fit`. A ratio below 1 favours selftrain.
 """
 
 import sys
@@ -45,7 +45,8 @@ def reml(kernel, contrasts, labels):
 def gblup(kinship, lines, fixed, y):
     """Predictions for new lines from y = fixed b + markers + line + noise. NaN in `y` is unknown.
 
-    A line's own effect holds what its records share beyond the markers. Without it, repeated records overfit.
+    A line's own effect holds what its records share beyond the markers. Without it,
+    repeated records overfit.
     """
     known = ~np.isnan(y)
     design, labels, same_line = fixed[known], y[known], lines[known, None] == lines[known]
@@ -99,7 +100,8 @@ def compare(data, n_lines, n_splits):
 
 def main(folder, n_splits=10):
     print(
-        "| Labels | Trait | Labelled lines | selftrain MSE | GBLUP MSE | Ratio |\n|---|---|---|---|---|---|"
+        "| Labels | Trait | Labelled lines | selftrain MSE | GBLUP MSE | Ratio |\n"
+        "|---|---|---|---|---|---|"
     )
     genotypes, overall = Path(folder, "mdp_genotype.hmp.txt"), {}
     for name, covariates in LABELS.items():
@@ -111,7 +113,8 @@ def main(folder, n_splits=10):
                 overall.setdefault(name, []).append(logs)
                 ours, theirs = errors.mean(axis=0)
                 print(
-                    f"| {name} | {trait} | {n_lines} | {ours:.4g} | {theirs:.4g} | {summary(logs)} |",
+                    f"| {name} | {trait} | {n_lines} "
+                    f"| {ours:.4g} | {theirs:.4g} | {summary(logs)} |",
                     flush=True,
                 )
     for name, logs in overall.items():

@@ -279,3 +279,18 @@ def test_a_pattern_is_not_expanded_to_file_names_on_windows(monkeypatch):
 
 def test_a_missing_option_is_named(cli):
     assert "Missing option" in cli("predict", "model.json", "lab.csv", fails=True).err
+
+
+def test_labels_in_the_table_and_in_a_file_are_both_used_unless_they_disagree(cli):
+    table = st.example_table()
+    table[30:40][["sample", "sugar"]].to_csv("lab.csv", index=False)
+    fit = "fit", "scans.csv", "--labels", "lab.csv", "-t", "sugar", "--json"
+    earlier, guesses = table["sugar"].mask(table.index >= 32), 7.0
+    for own, n_labelled, note in [(earlier, 40, "were used"), (guesses, 10, "were not used")]:
+        table.assign(sugar=own).to_csv("scans.csv", index=False)
+        report = json.loads(cli(*fit).out)
+        assert report["targets"][0]["n_labelled"] == n_labelled
+        assert note in " ".join(report["notes"])
+    assert "takes one file" in cli(*fit, "--labels", "lab.csv", fails=True).err
+    two = "fit", "lab.csv", "-t", "sugar,sample"
+    assert "--target sugar --target sample" in cli(*two, fails=True).err

@@ -17,7 +17,7 @@ def test_it_shows_the_layout_the_join_and_the_roles_with_their_options(cli):
         "ID         'sample': the key  [--id, --features]",
         "set aside  'env': in the file of labels  [--covariates",
         "Joined by 'sample' of lab.csv and 'sample' of table.csv: 20 records went to 20 of 24 IDs",
-        "To fit: 23 rows and 6 features.",
+        "To fit: 23 rows and 6 feature(s).",
         "'y' has 19 labels.",
     ]:
         assert line in out

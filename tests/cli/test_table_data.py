@@ -83,7 +83,7 @@ def test_a_caution_is_printed_and_brings_the_median(frame, cli):
         ([*DATA, "--error-rates"], "known truth"),
         ([*DATA, "--test-share", 1], "between 0 and 1"),
         ([*DATA, "-n", 151], "only 150 rows"),
-        ([*DATA, "--hard-labels", "yes"], "needs a Problem"),
+        ([*DATA, "--hard-labels", "yes"], "no hard labels"),
         ([*DATA, "-o", "lab.csv", "--force"], "also an input"),
         (["-o", "lab.csv"], "is not a table of risks"),
     ],

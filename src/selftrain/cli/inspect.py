@@ -111,7 +111,7 @@ def _print(facts: Facts) -> None:
     if facts["join"]:
         say(f"Joined {facts['join']}.  [--id]")
     if rows := facts["rows"]:
-        say(f"To fit: {rows['n_rows']:,} rows and {rows['n_features']:,} features.  [--exclude]")
+        say(f"To fit: {rows['n_rows']:,} rows and {rows['n_features']:,} feature(s).  [--exclude]")
         for target, count in rows["n_labelled"].items():
             say(f"  {target!r} has {count:,} labels.  [--missing]")
         say(f"  {rows['n_gaps']:,} cells of the features are gaps.  [--missing]")

@@ -47,17 +47,31 @@ class ReadingOptions:
         return Source(path, self.sheet, options)
 
 
+def _only(option: str, paths: list[Path] | None) -> Path | None:
+    """A repeated option would otherwise keep its last file, and lose the others in silence."""
+    if paths and len(paths) > 1:
+        raise ValueError(
+            f"{option} takes one file, but got {len(paths)}. Gather their rows in one."
+        )
+    return paths[0] if paths else None
+
+
 @dataclass(frozen=True)
 class LabelOptions:
     """Where the targets are, if not in TABLE."""
 
-    labels: Annotated[
-        Path | None, Option(help="A second file that holds the targets, joined by ID.")
+    label_files: Annotated[
+        list[Path] | None,
+        Option("--labels", help="A second file that holds the targets, joined by ID."),
     ] = None
     labels_sheet: Annotated[
         str | None, _of_reading(help="The sheet of --labels, or another sheet of TABLE.")
     ] = None
     labels_decimal: Annotated[str | None, _of_reading(help="The decimal mark of --labels.")] = None
+
+    @property
+    def labels(self) -> Path | None:
+        return _only("--labels", self.label_files)
 
     def source(self, table: Source) -> Source | None:
         return table.beside(self.labels, self.labels_sheet, self.labels_decimal)
@@ -67,10 +81,16 @@ class LabelOptions:
 class UnlabelledOptions:
     """Where more rows are."""
 
-    unlabelled: Annotated[Path | None, Option(help="A file of more rows, without targets.")] = None
+    unlabelled_files: Annotated[
+        list[Path] | None, Option("--unlabelled", help="A file of more rows, without targets.")
+    ] = None
     unlabelled_sheet: Annotated[
         str | None, _of_reading(help="The sheet of --unlabelled, or another sheet of TABLE.")
     ] = None
+
+    @property
+    def unlabelled(self) -> Path | None:
+        return _only("--unlabelled", self.unlabelled_files)
 
     def source(self, table: Source) -> Source | None:
         return table.beside(self.unlabelled, self.unlabelled_sheet)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from selftrain.checks import FloatArray, check_choice, check_floats
 from selftrain.estimators.base import LinearRegressor
@@ -97,7 +98,8 @@ class SelfTrainingRegressorCV(SelfTuning, LinearRegressor):
 
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
         """As in `FewLabelRegressor`. It equals ``X @ coef_.T + intercept_``."""
-        if return_std or self.covariates is not None:
+        check_is_fitted(self)
+        if return_std or self._reader.covariates:
             return SelfTuning.predict(self, X, return_std)
         return LinearRegressor.predict(self, X)  # This keeps sparse rows sparse.
 

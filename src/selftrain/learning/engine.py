@@ -15,12 +15,12 @@ from selftrain.learning.fitting.traits import Trait, learn_from_traits
 from selftrain.learning.fitting.tuning import Lineup, Tuner
 from selftrain.learning.judging.bounds import BoundsChoice, find_bounds
 from selftrain.learning.judging.error import ErrorEstimate, HeldOut, estimate_error
-from selftrain.learning.judging.familiarity import Familiarity
+from selftrain.learning.judging.familiarity import Familiarity, too_many_are_flagged
 from selftrain.learning.judging.fingerprints import Fingerprints
 from selftrain.learning.judging.intervals import calibrate
 from selftrain.learning.judging.levels import Factor, find_factors
 from selftrain.learning.model import Model, Predictor, Target
-from selftrain.learning.related import Earlier, find_traits, samples_of
+from selftrain.learning.related import Earlier, find_traits, samples_of, sketch_of
 from selftrain.learning.rows.given import Given
 from selftrain.learning.rows.labelled import Labelled
 from selftrain.parallel import one_blas_thread
@@ -28,6 +28,8 @@ from selftrain.parallel import one_blas_thread
 # The error on the unlabelled rows is judged from this many. It is a rough guide anyway, and each
 # costs as much as an interval does.
 MAX_JUDGED_ROWS = 200
+# A level with fewer scores is judged by all its rows, at the price of a typical variance for them.
+_MIN_SCORES_FOR_A_LEVEL = 30
 
 
 class Unlabelled(NamedTuple):
@@ -88,7 +90,7 @@ def fit_targets(
             view_weights[index] = held.view_weights
             _warn_of_suspects(targets[index].error.suspect, index if n_targets > 1 else None)
             of_rows = given.positions, samples, given.covariate_values, given.groups
-            earlier.append(Earlier(index, *of_rows, predictions, rows.given_y))
+            earlier.append(Earlier(index, *of_rows, predictions, rows.given_y, sketch_of(given)))
         if len(fitted.unlabelled.judged):
             targets |= _judge_unlabelled(fitted, model, targets, variances)
     model.targets.extend(targets[index] for index in range(n_targets))
@@ -102,7 +104,12 @@ def _judge(
     rows = held.rows
     error = estimate_error(held, labels, given.positions, factors, fitted.unlabelled.n_rows)
     # Scores come from the rows as given, as copies that were merged may differ in their labels.
-    variances = np.where(held.is_suspect, np.nan, held.variances[rows.given_index])
+    variances = held.variances[rows.given_index]
+    for factor in factors:
+        # Only the reference rows have variances, and a small level may have few among them.
+        is_scarce = np.bincount(factor.numbers, ~np.isnan(variances)) < _MIN_SCORES_FOR_A_LEVEL
+        variances[is_scarce[factor.numbers] & np.isnan(variances)] = np.nanmedian(held.variances)
+    variances[held.is_suspect] = np.nan
     calibration, variances = calibrate(
         error.residuals, held.model[rows.given_index], variances, rows.given_groups, factors
     )
@@ -201,16 +208,16 @@ def _judge_unlabelled(
     judged = {}
     for at, index in enumerate(fitted.predictor.targets):
         target, variance = targets[index], found.variance[:, at]
-        is_unfamiliar = target.familiarity.is_beyond(variance, found.novelty) | found.is_strange
+        is_beyond = target.familiarity.is_beyond(variance, found.novelty)
+        is_unfamiliar = is_beyond | found.is_strange
         variance = target.calibration.variances(variance, found.mean[:, at], X)
         ratio = variance.mean() / labelled[index].mean() if labelled[index].any() else 1.0
         error: ErrorEstimate = replace(
             target.error,
             unlabelled_mse=float(target.error.mse * ratio),
             unfamiliar_share=float(is_unfamiliar.mean()),
-            # Rows can vary in new ways with no shift of their mean, which only their flags show.
             unlabelled_differ=not fitted.unlabelled.are_like_labelled
-            or bool(is_unfamiliar.sum() > max(len(X) / 2, 2)),
+            or too_many_are_flagged(is_beyond, is_unfamiliar, target.error.n_groups),
         )
         judged[index] = replace(target, error=error)
     return judged

@@ -10,15 +10,19 @@ from selftrain.learning.fitting.traits import MIN_EXTRA_LABELS, Trait
 from selftrain.learning.judging.fingerprints import checksums_of_features
 from selftrain.learning.model import Model
 from selftrain.learning.rows.given import Given
+from selftrain.learning.rows.replicates import distances
+from selftrain.learning.rows.scales import standardise
 
 _BATCH = 256  # Rows are made whole this many at a time, as they may be very wide.
 # A trait is not used if over this share of the rows would get its prediction from a model that saw
 # their own group. A larger share would flatter the error, and none would waste a trait on one row.
 _MAX_LEAKING = 0.1
+# Near copies are sought in this many columns. All of them would cost a table for each target.
+_MAX_SKETCHED = 256
 
 
 class Earlier(NamedTuple):
-    """One fitted target. Each array has an entry for each of its labelled rows."""
+    """One fitted target. Its arrays have an entry for each of its labelled rows."""
 
     target: int
     positions: IntArray
@@ -27,10 +31,17 @@ class Earlier(NamedTuple):
     groups: IntArray | None
     held_out: FloatArray
     labels: FloatArray  # with the held-out prediction in place of one that looks mistyped
+    sketch: FloatArray  # see `sketch_of`
 
 
 def samples_of(given: Given) -> IntArray:
     return checksums_of_features(given.X, np.array(given.covariates, dtype=int))[given.X_index]
+
+
+def sketch_of(given: Given) -> FloatArray:
+    """Some evenly spaced features of each distinct row."""
+    features = np.delete(np.arange(given.X.shape[1]), given.covariates)
+    return given.X[:, features[:: 1 + len(features) // _MAX_SKETCHED]]
 
 
 def find_traits(given: Given, model: Model, earlier: list[Earlier]) -> list[Trait]:
@@ -64,8 +75,22 @@ def _as_trait(given: Given, model: Model, other: Earlier) -> Trait | None:
         fitted = predict(known, other.covariate_values[records])
         measured[known] += other.labels[records] - fitted
         predicted[known] += other.held_out[records] - fitted
-    if given.groups is not None and other.groups is not None:
-        is_leaking = np.isin(given.groups[lacking[found < 0]], other.groups)
-        if is_leaking.sum() > _MAX_LEAKING * len(places):
-            return None
+    if _count_leaking(given, other, lacking[found < 0]) > _MAX_LEAKING * len(places):
+        return None
     return Trait(other.target, measured, predicted)
+
+
+def _count_leaking(given: Given, other: Earlier, rows: IntArray) -> float:
+    """About how many of `rows` share a group with the other trait's, or are near copies of them."""
+    if not len(rows):
+        return 0
+    some = rows[:: 1 + len(rows) // _BATCH]
+    both = pd.DataFrame(np.vstack([other.sketch, sketch_of(given)[given.X_index[some]]]))
+    filled = both.fillna(both.mean()).fillna(0).to_numpy()
+    theirs, ours = np.split(standardise(filled), [len(other.sketch)])
+    # A row's nearest among its own kind is itself, so the next one tells what is usual.
+    usual = np.partition(distances(theirs[:: 1 + len(theirs) // _BATCH], theirs), 1)[:, 1]
+    is_leaking = distances(ours, theirs).min(axis=1) < np.quantile(usual, 0.1) / 2
+    if given.groups is not None and other.groups is not None:
+        is_leaking |= np.isin(given.groups[some], other.groups)
+    return float(is_leaking.mean() * len(rows))

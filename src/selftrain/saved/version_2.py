@@ -100,7 +100,7 @@ def _stack(target: Json, means: dict[int, FloatArray | None]) -> Json:
             "intercept": intercept + shift,
             "trait_coef": {},
         }
-        members.append(part | {"fit": fit, "usual_doubt": 1.0})
+        members.append(part | {"fit": fit, "usual_doubt": 0.0})
     return {"members": members, "sharpness": 0.0, "donors": target["predictor"]["donors"]}
 
 

@@ -66,6 +66,7 @@ class Samples:
         y = np.empty((len(self.join.rows), len(names)))
         for name, labels in zip(names, y.T, strict=True):
             labels[:] = self.numbers(name, remedy)
+            self._add_own_labels(name, labels)
             # Some instruments write 0 for "not measured". It may also be real, so it is kept.
             n_zeros = (labels == 0).sum()
             rest = np.unique(labels[np.abs(labels) > 0]) if n_zeros else labels[:0]
@@ -75,6 +76,30 @@ class Samples:
                     f"not measured, add --missing {name}=0."
                 )
         return y
+
+    def _add_own_labels(self, name: str, labels: FloatArray) -> None:
+        """The table may have earlier labels, or an instrument's guesses under the same name.
+
+        Guesses stand in the rows that the lab measured too, and differ from its values there.
+        """
+        column = self.table.header.find(name)
+        if column is None or self.locate(name)[0] is self.table:
+            return
+        try:
+            own = replace(self, labels=None, notes=[]).numbers(name, "")
+        except ValueError:  # They are no numbers, and so no labels.
+            return
+        if not (is_more := np.isnan(labels) & ~np.isnan(own)).any():
+            return
+        theirs = f"{is_more.sum():,} more value(s) of {name!r} in {self.table.path}"
+        if (np.abs(own - labels) > 1e-9 * np.abs(labels)).any():
+            self.notes.append(
+                f"{theirs} were not used, as that column disagrees with the file of labels. "
+                "If they are labels, copy them to that file."
+            )
+        else:
+            labels[is_more] = own[is_more]
+            self.notes.append(f"{theirs} were used beside the file of labels.")
 
     def by_table_row(self, y: FloatArray) -> FloatArray:
         """A label for each row of the table that has any."""
@@ -173,6 +198,8 @@ def _check_choices(table: TableFile, holder: TableFile, choices: Choices) -> Non
         if header.markers and not header.is_plink:
             fault = f"{holder.path} holds genotypes, but no {absent[0]!r}."
             raise ValueError(f"{fault} Give a file of traits with --labels.")
+        if all(map(header.has, parts := absent[0].split(","))):
+            raise ValueError(f"Give each target by itself: --target {' --target '.join(parts)}.")
         holder.refuse_if_names_start_rows(absent)
     columns = [header.require(name) for name in choices.targets]
     if len(set(columns)) < len(columns):

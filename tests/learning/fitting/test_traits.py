@@ -83,3 +83,15 @@ def test_what_is_unknown_of_the_trait_widens_the_helped_interval(rng):
     stds = model.predict([[np.nan, 0, 0, 0, 0], [1, np.nan, 0, 0, 0]], return_std=True)[1]
     assert (stds[:, 0] > 0.8 * stds[:, 1]).all()  # The two traits are nearly one.
     assert model.feature_importances_[2:].sum() < 0.05
+
+
+@both
+def test_a_trait_on_other_scans_of_the_same_samples_is_not_used(estimator, rng):
+    samples = rng.normal(size=(100, 200))
+    X = np.vstack([samples, samples[:30]]) + 0.1 * rng.normal(size=(130, 200))
+    values, Y = samples[:, :50].sum(axis=1) / 7, np.full((130, 2), np.nan)
+    Y[:100, 0], Y[100:, 1] = values, values[:30]
+    assert estimator().fit(X, Y).error_[1].helped_by == []
+    if estimator is st.FewLabelRegressor:
+        X[rng.random(X.shape) < 0.02] = np.nan
+        assert estimator().fit(X, Y).error_[1].helped_by == []

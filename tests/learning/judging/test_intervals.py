@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import selftrain as st
 from selftrain.learning.judging.bounds import find_bounds
 from selftrain.learning.judging.intervals import calibrate, quantiles_of
+from selftrain.learning.rows import labelled
 
 both = pytest.mark.parametrize("estimator", [st.FewLabelRegressor, st.SelfTrainingRegressorCV])
 
@@ -141,3 +142,22 @@ def test_a_covariate_far_from_the_labelled_values_is_flagged(estimator, rng):
     model = estimator(covariates=[0, 1]).fit(X, X[:, 2] + 0.3 * rng.normal(size=50))
     rows = [[0, 52, 0, 0, 0], [1, 40, 0, 0, 0], [0, 200, 0, 0, 0]]
     assert model.is_unfamiliar(rows).tolist() == [False, True, True]
+
+
+def test_intervals_do_not_collapse_with_one_more_label_than_features(rng):
+    ratios = []
+    for _ in range(12):
+        X = rng.normal(size=(120, 19))
+        model = st.FewLabelRegressor().fit(X[:20], X[:20].sum(axis=1) + 0.3 * rng.normal(size=20))
+        ratios.append(np.mean(model.predict(X[20:], return_std=True)[1] ** 2) / model.error_.mse)
+    assert min(ratios) > 0.2  # Without a floor on the doubts, some are under 0.01.
+
+
+@pytest.mark.parametrize("site", ["new", None], ids=["small level", "gap"])
+def test_a_rare_noisy_level_keeps_its_scale_among_many_labels(site, monkeypatch, rng):
+    monkeypatch.setattr(labelled, "MAX_REFERENCE_ROWS", 20)
+    X = pd.DataFrame(rng.normal(size=(200, 2))).assign(site=[site] * 8 + ["a", "b", "c"] * 64)
+    y = X[0] + np.where(X.index < 8, 3, 0.2) * rng.normal(size=200)
+    model = st.FewLabelRegressor(["site"]).fit(X, y)
+    stds = model.predict(X, return_std=True)[1]
+    assert stds[:8].mean() > 8 * stds[8:].mean()  # The noise is 15 times as large.

@@ -65,6 +65,17 @@ def _limit(held_out: FloatArray) -> float:
     return float(max(most, 3 * np.median(held_out)))
 
 
+def too_many_are_flagged(is_beyond: BoolArray, is_unfamiliar: BoolArray, n_groups: int) -> bool:
+    """Rows can vary in new ways with no shift of their mean, which only their flags show.
+
+    By chance, at most two in `n_groups` are beyond the limits, so five times that is no chance.
+    Rare categories flag many more, so rows that are flagged for any reason must be over half.
+    """
+    most = max(10 / n_groups, 0.15)
+    are_many = is_beyond.mean() > most or is_unfamiliar.mean() > 0.5
+    return bool(are_many and is_unfamiliar.sum() > 2)
+
+
 def is_fair_sample(rows: Labelled, unlabelled: FloatArray) -> bool:
     """False if ridge can tell labelled from unlabelled rows better than it can any shuffle of them.
 

@@ -90,7 +90,8 @@ class LevelScales:
 
     def of(self, X: FloatArray) -> FloatArray:
         places = np.searchsorted(self.values, X[:, self.position]).clip(max=len(self.values) - 1)
-        is_known = self.values[places] == X[:, self.position]
+        found, wanted = self.values[places], X[:, self.position]
+        is_known = (found == wanted) | (np.isnan(found) & np.isnan(wanted))
         return np.where(is_known, self.multiples[places], self.otherwise)
 
 

@@ -13,6 +13,11 @@ from selftrain.learning.predicting.variance import Process, variance_of_unknown
 from selftrain.learning.rows.encoder import Encoded, Encoder, side_by_side
 from selftrain.learning.views.view import View
 
+# With one more label than features, the labelled rows span every new row but no held-out one, and a
+# member would claim to know new rows exactly. So a doubt is at least this share of the usual one.
+# A larger share would deny rows that really are near the labelled ones their narrow intervals.
+_LEAST_DOUBT = 0.7
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -48,6 +53,7 @@ class Blend:
     ) -> tuple[FloatArray, FloatArray]:
         """The mean, and the parts' own variance plus their disagreement. Parts are columns."""
         usual = np.array([part.usual_doubt for part in self.parts])
+        doubts = np.maximum(doubts, _LEAST_DOUBT * usual)
         weights = weights * (usual / doubts) ** self.sharpness
         weights /= weights.sum(axis=1, keepdims=True)
         mean = np.vecdot(weights, predictions)

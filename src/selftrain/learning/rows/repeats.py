@@ -43,7 +43,7 @@ def find_records(X: NDArray[Any], rows: IntArray, ignored: list[int]) -> IntArra
     forty rows. It may miss copies, which `find_repeats` then finds.
     """
     is_ignored = np.isin(np.arange(X.shape[1]), ignored)
-    if is_ignored.all():
+    if is_ignored.all() or X.itemsize > 8:
         return np.arange(len(rows))
     bits = X.view(f"u{X.itemsize}")  # So NaN equals NaN.
     compared = np.flatnonzero(~is_ignored)
