@@ -24,6 +24,7 @@ from selftrain.saved.model_file import count_rows_held
 from selftrain.saved.saved_model import SavedModel
 from selftrain.tables.training import TrainingRows
 
+# More bands would place a spectrum's signal more exactly, but each would be noisier.
 N_BANDS = 16
 # The report looks at a sample of a large table, within both limits, but never at fewer than the
 # least. Checking every row for familiarity would take longer than the fit, and `predict` does it.

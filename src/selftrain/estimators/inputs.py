@@ -15,6 +15,7 @@ from selftrain.learning.rows.encoder import check_linear_values
 from selftrain.learning.rows.pool import is_sparse
 from selftrain.learning.rows.recipes import Expanded
 
+# Sums of the squares of larger labels could overflow.
 MAX_LABEL = 1e150
 
 

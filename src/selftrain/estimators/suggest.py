@@ -31,6 +31,7 @@ from selftrain.learning.rows.encoder import learn_covariate_encoder
 from selftrain.learning.rows.pool import dense, is_sparse
 from selftrain.learning.rows.recipes import Recipe
 
+# Rows are chosen one at a time, each against all the earlier ones, so more would be very slow.
 MAX_ROWS = 10_000
 MIN_LABELS = 9  # With fewer, a model ranks little better than chance, and has no 90% interval.
 

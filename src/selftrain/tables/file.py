@@ -21,6 +21,7 @@ from selftrain.tables.names import Header
 from selftrain.tables.numbers import GAPS, NumberReader, as_number, as_text
 from selftrain.tables.source import Source, check_width
 
+# A larger table would more likely exhaust the machine than be fitted, so it is refused at once.
 MAX_HELD_BYTES = 16 * GIB
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+# This admits the densest genotyping arrays, and refuses a large file that lacks line ends.
 MAX_COLUMNS = 2_000_000
 
 

@@ -12,6 +12,7 @@ from selftrain.checks import FloatArray, IntArray
 from selftrain.learning.fitting.ridge_path import RidgePath
 from selftrain.learning.rows.labelled import Labelled, groups_by_size
 
+# A floor for divisors. It is so low that it changes only those that are zero.
 TINY = 1e-300
 # Most groups hold little of the information on the covariates, so a few cheap steps find their
 # effect to rounding. More steps would cost more than solving for the remaining groups directly.

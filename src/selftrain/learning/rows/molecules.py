@@ -24,6 +24,7 @@ _DESCRIPTORS = (
     "share of sp3 carbons",
 )
 
+# In bonds. Larger fragments are more specific, but few labelled molecules would share them.
 _RADIUS = 2
 # The commonest fragments have a column each, and the others share some more. Twice as many columns
 # predict no better, and half as many are quicker but add 1 to 2% to the error on binding data.

@@ -25,6 +25,7 @@ Key = TypeVar("Key", bound=Hashable)
 AnyFit = TypeVar("AnyFit", bound=Fit | FitSum)
 Weights: TypeAlias = dict[int, float]  # a linear combination of numbered things
 
+# The theory keeps a number for each pair of fits, so its cost grows at least with their square.
 MAX_FITS = 2000
 TRUTH = 0  # the number of the true coefficients among the estimates
 

@@ -13,6 +13,7 @@ from selftrain.checks import BoolArray, FloatArray, IntArray, check_count, check
 from selftrain.research.settings.covariance import Covariance, check_covariance, check_size
 from selftrain.research.settings.problem import Problem, check_problem
 
+# Each round is kept, so a slip of the finger beyond this would fill the memory.
 MAX_ROUNDS = 1_000_000
 
 

@@ -17,6 +17,7 @@ from selftrain.research.studies.cases import make_case
 from selftrain.research.studies.sweeps import sweep
 from selftrain.research.studies.tuning import best_ridge
 
+# More trials would give shorter error bars, and slower figures.
 POWER_LAW_TRIALS = 200
 CRITERIA_TRIALS = {"by ratio": 16, "by round": 24}
 RATIOS = [1.5, 2.0, 2.5]

@@ -39,6 +39,7 @@ from selftrain.research.theory.curve import PredictedRisk
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+# A larger grid is more likely a mistake than a plan, and its table alone would be huge.
 MAX_POINTS = 1_000_000
 _SIMULATION_OPTIONS = ("n_trials", "method", "rows", "degrees_of_freedom")
 

@@ -16,6 +16,7 @@ import scipy  # it loads scipy.optimize on first use
 from selftrain.checks import FloatArray
 from selftrain.numerics.shrinkage import effective_ridge
 
+# More steps would let slow cases settle, but delay the error for those that never do.
 _MAX_STEPS = 1000
 
 

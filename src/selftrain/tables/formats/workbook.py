@@ -12,6 +12,7 @@ from selftrain.tables.formats.grid import Grid, Request, Row, from_rows, take_he
 from selftrain.tables.formats.isolated import run_isolated
 from selftrain.tables.source import Source
 
+# A sheet is loaded whole, so larger ones would need many gigabytes.
 MAX_BYTES = 2**29
 MAX_CELLS = 50_000_000  # in a sheet
 MAX_MEMORY = 6 * GIB
