@@ -6,7 +6,7 @@ from typing import Any
 from selftrain.checks import BoolArray
 from selftrain.estimators.self_tuning import SelfTuning
 from selftrain.estimators.training import Training
-from selftrain.learning.engine import FittedSet, fit_targets
+from selftrain.learning.engine import FittedSet, fit_stacks_of_targets
 from selftrain.learning.fitting.traits import Trait
 from selftrain.learning.flexible_fit import fit_flexible
 from selftrain.learning.judging.bounds import BoundsChoice, check_bounds
@@ -94,7 +94,8 @@ class FewLabelRegressor(SelfTuning):
         def method(given: Given, traits: list[Trait], _: Model) -> FittedSet:
             return fit_flexible(given, traits, training.unlabelled(given.targets[0], more), n_jobs)
 
-        self._keep(fit_targets(training.labelled_sets(), method, training.labels.shape, bounds))
+        givens, shape = training.labelled_sets(), training.labels.shape
+        self._keep(fit_stacks_of_targets(givens, method, shape, bounds))
         self.bounds_ = self._each(list(self._model.bounds))
 
     def __sklearn_tags__(self) -> Any:

@@ -13,7 +13,13 @@ from selftrain.estimators.base import LinearRegressor
 from selftrain.estimators.regressor import warn_of_idle_rounds
 from selftrain.estimators.self_tuning import SelfTuning
 from selftrain.estimators.training import Batching, Training
-from selftrain.learning.engine import MAX_JUDGED_ROWS, Fitted, FittedSet, fit_targets
+from selftrain.learning.engine import (
+    MAX_JUDGED_ROWS,
+    Fitted,
+    FittedSet,
+    fit_stacks_of_targets,
+    fit_targets,
+)
 from selftrain.learning.fitting.rounds import BestRound, Surface, best_round, self_train
 from selftrain.learning.fitting.traits import Trait
 from selftrain.learning.linear_fit import fit_best_round, fit_linear_stack, prepare_linear
@@ -133,7 +139,8 @@ class SelfTrainingRegressorCV(SelfTuning, LinearRegressor):
                 n_jobs=self._n_jobs(),
             )
 
-        return fit_targets(training.labelled_sets(), method, training.labels.shape, bounds=None)
+        givens = training.labelled_sets()
+        return fit_stacks_of_targets(givens, method, training.labels.shape, bounds=None)
 
     def _warn_of_ignored_settings(self) -> None:
         ignored = [] if self.ridges is None else ["ridges"]

@@ -62,9 +62,17 @@ class Fitted(NamedTuple):
 Method: TypeAlias = Callable[[Given, list[Trait], Model], FittedSet]
 
 
-# A fit is many small products between tasks that run side by side. After each product, BLAS's own
-# threads would spin, and take the processors from those tasks.
-@one_blas_thread()
+def fit_stacks_of_targets(
+    givens: Iterable[Given], method: Method, shape: tuple[int, int], bounds: BoundsChoice
+) -> Fitted:
+    """`fit_targets`, for a method that makes many small products in tasks that run side by side.
+
+    After each product, BLAS's own threads would spin, and take the processors from those tasks.
+    """
+    with one_blas_thread():
+        return fit_targets(givens, method, shape, bounds)
+
+
 def fit_targets(
     givens: Iterable[Given], method: Method, shape: tuple[int, int], bounds: BoundsChoice
 ) -> Fitted:
