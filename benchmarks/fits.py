@@ -96,7 +96,7 @@ def flows():
         fits = [st.Fit(real, time=time) for time in times]
         variances = problem.covariance.eigenvalues
         loop = seconds(partial(plain.flow_risks, variances, problem.coef, n, times, n_trials))
-        work = f"Gradient flow, n = {n}, p = {2 * n}, {len(times)} times, {n_trials} trials"
+        work = f"Gradient flow, n = {n}, p = {2 * n}, {len(times)} time(s), {n_trials} trials"
         report(work, loop, seconds(partial(st.simulate_risk, problem, fits, n_trials, 0)), "")
 
 
