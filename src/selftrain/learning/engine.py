@@ -20,7 +20,7 @@ from selftrain.learning.judging.fingerprints import Fingerprints
 from selftrain.learning.judging.intervals import calibrate
 from selftrain.learning.judging.levels import Factor, find_factors
 from selftrain.learning.model import Model, Predictor, Target
-from selftrain.learning.related import Earlier, find_traits, samples_of, sketch_of
+from selftrain.learning.related import Earlier, find_traits, remember
 from selftrain.learning.rows.given import Given
 from selftrain.learning.rows.labelled import Labelled
 from selftrain.parallel import one_blas_thread
@@ -86,19 +86,18 @@ def fit_targets(
         fitted = method(given, find_traits(given, model, earlier), model)
         model.predictors.append(fitted.predictor)
         factors = find_factors(given.columns, given.covariates, given.covariate_values)
-        is_last, variances = len(targets) + len(given.targets) == n_targets, {}
-        samples = given.positions[:0] if is_last else samples_of(given)
+        variances = {}
         for index, labels, held in zip(given.targets, given.labels.T, fitted.held_out, strict=True):
             rows, is_sound = held.rows, ~held.is_suspect
             model.bounds[index] = find_bounds(bounds, labels[is_sound], rows.given_groups[is_sound])
             _refuse_labels_beyond(model.bounds[index], labels[is_sound])
             held = _within(held, model.bounds[index])
             targets[index], variances[index] = _judge(given, fitted, held, labels, factors)
-            held_out[given.positions, index] = predictions = held.model[rows.given_index]
+            held_out[given.positions, index] = held.model[rows.given_index]
             view_weights[index] = held.view_weights
             _warn_of_suspects(targets[index].error.suspect, index if n_targets > 1 else None)
-            of_rows = given.positions, samples, given.covariate_values, given.groups
-            earlier.append(Earlier(index, *of_rows, predictions, rows.given_y, sketch_of(given)))
+        if len(targets) < n_targets:  # Only a later set can learn from these.
+            earlier += remember(given, fitted.held_out, held_out[given.positions])
         if len(fitted.unlabelled.judged):
             targets |= _judge_unlabelled(fitted, model, targets, variances)
     model.targets.extend(targets[index] for index in range(n_targets))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from selftrain.checks import FloatArray, IntArray
 from selftrain.learning.fitting.traits import MIN_EXTRA_LABELS, Trait
+from selftrain.learning.judging.error import HeldOut
 from selftrain.learning.judging.fingerprints import checksums_of_features
 from selftrain.learning.model import Model
 from selftrain.learning.rows.given import Given
@@ -31,14 +32,32 @@ class Earlier(NamedTuple):
     groups: IntArray | None
     held_out: FloatArray
     labels: FloatArray  # with the held-out prediction in place of one that looks mistyped
-    sketch: FloatArray  # see `sketch_of`
+    sketch: FloatArray  # see `_sketch_of`
 
 
-def samples_of(given: Given) -> IntArray:
+def remember(given: Given, held: list[HeldOut], predictions: FloatArray) -> list[Earlier]:
+    """`predictions` are the held-out ones of these rows, with a column for every target."""
+    samples, sketch = _samples_of(given), _sketch_of(given)
+    return [
+        Earlier(
+            target=target,
+            positions=given.positions,
+            samples=samples,
+            covariate_values=given.covariate_values,
+            groups=given.groups,
+            held_out=predictions[:, target],
+            labels=each.rows.given_y,
+            sketch=sketch,
+        )
+        for target, each in zip(given.targets, held, strict=True)
+    ]
+
+
+def _samples_of(given: Given) -> IntArray:
     return checksums_of_features(given.X, np.array(given.covariates, dtype=int))[given.X_index]
 
 
-def sketch_of(given: Given) -> FloatArray:
+def _sketch_of(given: Given) -> FloatArray:
     """Some evenly spaced features of each distinct row."""
     features = np.delete(np.arange(given.X.shape[1]), given.covariates)
     return given.X[:, features[:: 1 + len(features) // _MAX_SKETCHED]]
@@ -69,7 +88,7 @@ def _as_trait(given: Given, model: Model, other: Earlier) -> Trait | None:
     # The other trait may have been measured on another record of the same sample. Its model then
     # knows this row, so what it learnt from that record is taken out again.
     keys, firsts = np.unique(other.samples, return_index=True)
-    found = pd.Index(keys).get_indexer(pd.Index(samples_of(given)[lacking]))
+    found = pd.Index(keys).get_indexer(pd.Index(_samples_of(given)[lacking]))
     if len(known := lacking[found >= 0]):
         records = firsts[found[found >= 0]]
         fitted = predict(known, other.covariate_values[records])
@@ -85,7 +104,7 @@ def _count_leaking(given: Given, other: Earlier, rows: IntArray) -> float:
     if not len(rows):
         return 0
     some = rows[:: 1 + len(rows) // _BATCH]
-    both = pd.DataFrame(np.vstack([other.sketch, sketch_of(given)[given.X_index[some]]]))
+    both = pd.DataFrame(np.vstack([other.sketch, _sketch_of(given)[given.X_index[some]]]))
     filled = both.fillna(both.mean()).fillna(0).to_numpy()
     theirs, ours = np.split(standardise(filled), [len(other.sketch)])
     # A row's nearest among its own kind is itself, so the next one tells what is usual.
