@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import matplotlib
 import numpy as np
 import pytest
+from report_tables import save_scans
 
 from selftrain.cli.app import main
 
@@ -18,6 +19,12 @@ def rng():
 @pytest.fixture
 def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def old(scratch_folder, rng):
+    """A table of spectra, which is also saved as old.csv."""
+    return save_scans(rng)
 
 
 @pytest.fixture

@@ -13,18 +13,12 @@ from report_tables import (
     FIT_TRIALS,
     only_target,
     save_lines,
-    save_scans,
     save_sites,
     scans,
     trials,
 )
 
 import selftrain as st
-
-
-@pytest.fixture
-def old(scratch_folder, rng):
-    return save_scans(rng)
 
 
 def test_evaluate_scores_new_rows(cli, old, rng):

@@ -13,7 +13,6 @@ from report_tables import (
     FIT_TRIALS,
     only_target,
     save_lines,
-    save_scans,
     save_sites,
     scans,
     trials,
@@ -21,11 +20,6 @@ from report_tables import (
 
 import selftrain as st
 from selftrain.cli import fit_report
-
-
-@pytest.fixture
-def old(scratch_folder, rng):
-    return save_scans(rng)
 
 
 def test_the_report_shows_the_estimators_own_figures(cli, old):

@@ -4,18 +4,11 @@ import json
 import re
 
 import pandas as pd
-import pytest
 from report_tables import (
-    save_scans,
     scans,
 )
 
 import selftrain as st
-
-
-@pytest.fixture
-def old(scratch_folder, rng):
-    return save_scans(rng)
 
 
 def test_suggest_lists_unlabelled_samples_and_its_list_takes_labels(cli, old):

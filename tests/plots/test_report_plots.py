@@ -4,15 +4,10 @@ import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from numpy.testing import assert_allclose
-from report_tables import FIT, FIT_TRIALS, save_lines, save_scans, scans, trials
+from report_tables import FIT, FIT_TRIALS, save_lines, scans, trials
 
 import selftrain as st
 from selftrain.plots import canvas
-
-
-@pytest.fixture
-def old(scratch_folder, rng):
-    return save_scans(rng)
 
 
 @pytest.fixture
